@@ -1,0 +1,1 @@
+"""What the launch scripts share. Nothing here imports JAX until a job starts."""

@@ -1,0 +1,1 @@
+"""Whole jobs: comparisons and the papers' experiments."""

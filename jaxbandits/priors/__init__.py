@@ -1,0 +1,1 @@
+"""Priors: from evidence to a posterior over the arms' means."""

@@ -1,0 +1,1 @@
+"""Problems: where tasks and rewards come from."""

@@ -1,0 +1,69 @@
+"""What a problem is: a source of tasks, and of their rewards."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax.typing import ArrayLike
+
+from jaxbandits.policy import Arms
+
+
+class Task(struct.PyTreeNode):
+    """One bandit task. A policy is shown `arms` and never `means`.
+
+    Attributes:
+        means: True mean rewards, `[K]`, or `[C, K]` in a problem with C contexts.
+        arms: What the policy is told.
+        sources: `[S]` labels of the held-out groups that the task was made from, for standard
+            errors. S is 0 for a task drawn afresh.
+    """
+
+    means: jax.Array
+    arms: Arms
+    sources: jax.Array
+
+    @classmethod
+    def of(
+        cls, means: jax.Array, features: jax.Array | None = None, sources: jax.Array | None = None
+    ) -> Self:
+        """A task with all arms available, and features `[K, D]` if it has any."""
+        arms = Arms.plain(means.shape[-1]) if features is None else Arms.described_by(features)
+        return cls(means, arms, jnp.zeros(0, jnp.int32) if sources is None else sources)
+
+
+class Problem(struct.PyTreeNode):
+    """Base of every problem. Subclass `GaussianProblem` or `BernoulliProblem` with a `sample`."""
+
+    def sample(self, key: jax.Array) -> Task:
+        """A random task."""
+        raise NotImplementedError
+
+    def task_for_run(self, key: jax.Array, run: jax.Array) -> Task:
+        """The task of a numbered run. A finite pool overrides this to take its tasks in turn."""
+        return self.sample(key)
+
+    def context(self, key: jax.Array, task: Task) -> jax.Array:
+        """One round's context, an index into the first axis of `task.means` `[C, K]`."""
+        return jnp.zeros((), jnp.int32)
+
+    def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
+        """One reward from an arm with this mean."""
+        raise NotImplementedError
+
+
+class GaussianProblem(Problem):
+    """Rewards are the arm's mean plus Gaussian noise with standard deviation `noise_std`."""
+
+    noise_std: float | jax.Array
+
+    def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
+        return mean + self.noise_std * jax.random.normal(key)
+
+
+class BernoulliProblem(Problem):
+    """Rewards are 1 with the arm's mean as probability, else 0."""
+
+    def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
+        return (jax.random.uniform(key) < mean).astype(jnp.float32)

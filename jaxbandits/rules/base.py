@@ -1,0 +1,44 @@
+"""A policy made of a prior and a way to act on its posterior."""
+
+from typing import ClassVar
+
+import jax
+from jax.typing import ArrayLike
+
+from jaxbandits.errors import InputError
+from jaxbandits.evidence import Evidence
+from jaxbandits.policy import Arms, Policy, State
+from jaxbandits.priors.base import Prior
+
+_DRAWS_PER_ESTIMATE = 32
+
+
+class Rule(Policy):
+    """Base of the policies that act on a prior. A subclass sets `needs` and defines `scores`."""
+
+    prior: Prior
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The methods of the prior that `scores` calls."""
+
+    def __post_init__(self) -> None:
+        # JAX rebuilds pytrees around placeholders, such as vmap's axes: those are not checked.
+        if isinstance(self.prior, Prior):
+            for method in self.needs:
+                if not self.prior.provides(method):
+                    raise InputError(
+                        f"{type(self).__name__} needs a prior with a `{method}` method, "
+                        f"which {type(self.prior).__name__} lacks"
+                    )
+
+    def init(self, arms: Arms, evidence: Evidence | None = None) -> State:
+        return self.prior.condition(arms, evidence)
+
+    def update(self, state: State, arm: ArrayLike, reward: ArrayLike) -> State:
+        return self.prior.update(state, arm, reward)
+
+    def estimates(self, key: jax.Array, state: State) -> jax.Array:
+        """The posterior means, `[K]`: exact where the prior has them, else from samples."""
+        if self.prior.provides("mean"):
+            return self.prior.mean(state)
+        keys = jax.random.split(key, _DRAWS_PER_ESTIMATE)
+        return jax.lax.map(lambda key: self.prior.sample(key, state), keys).mean(axis=0)

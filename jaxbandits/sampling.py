@@ -1,0 +1,53 @@
+"""Random draws that policies need and `jax.random` lacks, or makes slowly under vmap."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+def fair_argmax(key: jax.Array, scores: jax.Array, allowed: ArrayLike = True) -> jax.Array:
+    """The index of the highest allowed score, uniform among ties. NaN ranks lowest.
+
+    Args:
+        key: Random key.
+        scores: `[K]`.
+        allowed: `[K]` booleans, at least one of them true.
+    """
+    scores = jnp.where(allowed & ~jnp.isnan(scores), scores, -jnp.inf)
+    tied = allowed & (scores == scores.max())
+    # Integer tickets, since noise small enough to keep the order vanishes in float32.
+    tickets = jax.random.bits(key, scores.shape, jnp.uint32) | 1
+    return jnp.argmax(jnp.where(tied, tickets, 0))
+
+
+def sample_beta(key: jax.Array, alpha: jax.Array, beta: jax.Array) -> jax.Array:
+    """Exact draws from Beta(alpha, beta), for two arrays of one shape."""
+    gamma_key, boost_key = jax.random.split(key)
+    shape = jnp.stack([alpha, beta])
+    # Gamma(a) = Gamma(a + 1) U^(1/a), kept in logs because small shapes underflow.
+    gamma = _sample_gamma(gamma_key, shape + 1)
+    log_boost = -jax.random.exponential(boost_key, shape.shape) / shape
+    return jax.nn.sigmoid(jnp.log(gamma[0] / gamma[1]) + log_boost[0] - log_boost[1])
+
+
+def _sample_gamma(key: jax.Array, shape: jax.Array) -> jax.Array:
+    """Marsaglia and Tsang's method for shapes of 1 or more, in one loop over the whole array."""
+    d = shape - 1 / 3
+
+    def propose(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        key, draws, pending = carry
+        key, normal_key, accept_key = jax.random.split(key, 3)
+        x = jax.random.normal(normal_key, shape.shape) / jnp.sqrt(9 * d)
+        # The log acceptance ratio is 3d times this remainder of log1p's series, which
+        # cancels to noise for the small x of large shapes unless summed directly.
+        remainder = jnp.where(
+            jnp.abs(x) < 0.1,
+            x**4 * (-1 / 4 + x * (1 / 5 + x * (-1 / 6 + x / 7))),
+            jnp.log1p(jnp.maximum(x, -1)) - x + x**2 / 2 - x**3 / 3,
+        )
+        # Written as a rejection so that a NaN shape ends the loop.
+        rejected = -jax.random.exponential(accept_key, shape.shape) > 3 * d * remainder
+        return key, jnp.where(pending, d * (1 + x) ** 3, draws), pending & rejected
+
+    start = (key, jnp.zeros_like(d), jnp.ones(shape.shape, bool))
+    return jax.lax.while_loop(lambda carry: carry[2].any(), propose, start)[1]

@@ -1,0 +1,1 @@
+"""The subcommands of `jaxbandits`; each also runs directly as a script."""

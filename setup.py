@@ -1,0 +1,35 @@
+"""Packaging. The scripts in launch/ are installed as `jaxbandits.launch`."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+TEXT = ["huggingface_hub>=0.30", "tokenizers>=0.21"]
+
+setup(
+    name="jaxbandits",
+    version="0.1.0",
+    description="Bandits that learn their prior from history, in pure JAX.",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["jaxbandits", "jaxbandits.*"]), "jaxbandits.launch"],
+    package_dir={"jaxbandits.launch": "launch"},
+    package_data={"jaxbandits": ["py.typed", "*.pyi"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "chex>=0.1.90",
+        "duckdb>=2.0",
+        "flax>=0.12.8",
+        "jax>=0.10",
+        "lazy_loader>=0.4",
+        "matplotlib>=3.9",
+        "numpy>=2.0",
+        "optax>=0.2.6",
+        "safetensors>=0.5",
+        "scipy>=1.14",
+        "tqdm>=4.66",
+    ],
+    extras_require={"text": TEXT, "dev": [*TEXT, "mypy", "pytest", "pytest-xdist", "ruff"]},
+    entry_points={"console_scripts": ["jaxbandits = jaxbandits.launch.main:main"]},
+)
