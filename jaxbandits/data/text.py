@@ -1,0 +1,272 @@
+"""Text as features: a pretrained DistilBERT, and a cache of its embeddings on disk."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import importlib
+import itertools
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from jaxbandits.data.atomic import write_files
+from jaxbandits.errors import InputError
+from jaxbandits.networks.distilbert import ACTIVATIONS, DistilBert
+from jaxbandits.progress import Progress, silent
+
+DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
+
+_SIZES = ("vocab_size", "max_position_embeddings", "dim", "hidden_dim", "n_layers", "n_heads")
+_TOKENS_PER_BATCH = 1024
+_TEXTS_PER_SHARD = 2048
+
+
+@dataclasses.dataclass(frozen=True)
+class TextEncoder:
+    """A pretrained encoder, from `load_encoder`. Weights and tokenizer load on first use.
+
+    Attributes:
+        network: `network.apply(params, *tokenize(texts))` gives the embeddings.
+        identity: A hash of the contents of the configuration, the weights and the tokenizer.
+        weights_file: Its `model.safetensors`.
+        tokenizer_file: Its `tokenizer.json`.
+    """
+
+    network: DistilBert
+    identity: str
+    weights_file: Path
+    tokenizer_file: Path
+
+    @functools.cached_property
+    def params(self) -> Any:
+        """The network's variables in float32. A checkpoint's task heads are left out."""
+        token = np.ones((1, 1), np.int32)
+        template = jax.eval_shape(self.network.init, jax.random.key(0), token, token)
+        with _reading(self.weights_file):
+            stored = safetensors.numpy.load_file(self.weights_file)
+        tensors = {name.removeprefix("distilbert."): tensor for name, tensor in stored.items()}
+
+        def fill(path: tuple[Any, ...], wanted: jax.ShapeDtypeStruct) -> jax.Array:
+            _, *layers, kind = (entry.key for entry in path)
+            name = ".".join([*layers, "bias" if kind == "bias" else "weight"])
+            if name not in tensors:
+                raise InputError(f"{self.weights_file}: has no tensor {name}")
+            # PyTorch stores a dense layer as [out, in].
+            tensor = tensors[name].T if kind == "kernel" else tensors[name]
+            if tensor.shape != wanted.shape:
+                raise InputError(f"{self.weights_file}: {name} does not fit config.json's sizes")
+            return jnp.asarray(tensor, jnp.float32)
+
+        # The first use may come inside a trace, and tracers must not be kept.
+        with jax.ensure_compile_time_eval():
+            return jax.tree.map_with_path(fill, template)
+
+    def tokenize(self, texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        """(ids, mask), both `[N, T]`: padded to the longest text, cut at the model's limit."""
+        rows = self._token_rows(_checked(texts))
+        return _pad(rows, len(rows), max(map(len, rows), default=1))
+
+    def _token_rows(self, texts: list[str]) -> list[list[int]]:
+        limit = _text_extra("tokenizers").Truncation(self.network.max_position_embeddings)
+        encodings = self._tokenizer.encode_batch(texts, padding=None, truncation=limit)
+        return [encoding.ids for encoding in encodings]
+
+    @functools.cached_property
+    def _tokenizer(self) -> Any:
+        tokenizers = _text_extra("tokenizers")
+        with _reading(self.tokenizer_file):
+            tokenizer = tokenizers.Tokenizer.from_file(self.tokenizer_file).compile()
+        if tokenizer.get_vocab_size() > self.network.vocab_size:
+            raise InputError(f"{self.tokenizer_file}: has more tokens than config.json allows")
+        return tokenizer
+
+
+def load_encoder(name_or_folder: str | Path = DEFAULT_ENCODER) -> TextEncoder:
+    """The DistilBERT in this folder or, if there is none, of this name on the Hugging Face Hub.
+
+    Only `config.json`, `model.safetensors` and `tokenizer.json` are read, and none holds code.
+    """
+    # The configuration comes first, so that the wrong kind of model is never downloaded.
+    config_file = _locate(name_or_folder, "config.json")
+    network = _read_network(config_file)
+    tokenizer_file = _locate(name_or_folder, "tokenizer.json")
+    weights_file = _locate(name_or_folder, "model.safetensors")
+    identity = hashlib.sha256()
+    for path in (config_file, weights_file, tokenizer_file):
+        with _reading(path), path.open("rb") as file:
+            identity.update(hashlib.file_digest(file, "sha256").digest())
+    return TextEncoder(network, identity.hexdigest(), weights_file, tokenizer_file)
+
+
+def embed_texts(
+    texts: Iterable[str],
+    encoder: str | Path | TextEncoder = DEFAULT_ENCODER,
+    *,
+    cache_dir: str | Path | None = None,
+    progress: Progress = silent,
+) -> np.ndarray:
+    """Each text's first-token output, `[N, H]` float32. Only texts not yet cached are computed.
+
+    Args:
+        texts: N texts. Those beyond the model's limit lose their ends.
+        encoder: An encoder, or what `load_encoder` takes.
+        cache_dir: By default `jaxbandits/embeddings` in the user's cache directory.
+        progress: Told of the texts computed; never called if all are cached.
+    """
+    texts = _checked(texts)
+    if not isinstance(encoder, TextEncoder):
+        encoder = load_encoder(encoder)
+    folder = Path(cache_dir or _default_cache_dir()).expanduser() / encoder.identity
+    keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
+    found = _read_cache(folder, set(keys.values()))
+
+    if missing := [text for text, key in keys.items() if key not in found]:
+        progress(0, len(missing))
+        unsaved = {}
+        for done, (text, embedding) in enumerate(_compute(encoder, missing), start=1):
+            found[keys[text]] = unsaved[keys[text]] = embedding
+            # Saving along the way lets an interrupted run resume.
+            if len(unsaved) == _TEXTS_PER_SHARD or done == len(missing):
+                _write_shard(folder, unsaved)
+                unsaved = {}
+            progress(done, len(missing))
+    embeddings = np.array([found[keys[text]] for text in texts], np.float32)
+    return embeddings.reshape(len(texts), encoder.network.dim)
+
+
+def _checked(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str):
+        raise InputError("texts must be a list of strings, not one string")
+    texts = list(texts)
+    for row, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(f"the text in row {row} is {type(text).__name__}, not a string")
+    return texts
+
+
+# Loading
+
+
+def _text_extra(module: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f"text features need {module}: pip install 'jaxbandits[text]'") from error
+
+
+@contextlib.contextmanager
+def _reading(source: str | Path, failure: str = "cannot read") -> Iterator[None]:
+    """Turns a library's complaint about `source` into one line."""
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{source}: {failure}: {cause}") from error
+
+
+def _locate(name_or_folder: str | Path, filename: str) -> Path:
+    folder = Path(name_or_folder).expanduser()
+    if folder.is_dir():
+        if not (folder / filename).is_file():
+            raise InputError(f"{folder}: the encoder's folder has no {filename}")
+        return folder / filename
+    hub = _text_extra("huggingface_hub")
+    with _reading(name_or_folder, f"not a folder, and cannot fetch its {filename} from the Hub"):
+        return Path(hub.hf_hub_download(str(name_or_folder), filename))
+
+
+def _read_network(config_file: Path) -> DistilBert:
+    with _reading(config_file):
+        config = json.loads(config_file.read_bytes())
+    model_type = config.get("model_type") if isinstance(config, dict) else None
+    if model_type != "distilbert":
+        raise InputError(f"{config_file}: model_type must be 'distilbert', not {model_type!r}")
+    network = DistilBert(**{key: config[key] for key in (*_SIZES, "activation") if key in config})
+    for name in _SIZES:
+        if not isinstance(size := getattr(network, name), int) or size < 1:
+            raise InputError(f"{config_file}: {name} must be a positive integer, not {size!r}")
+    if network.dim % network.n_heads:
+        raise InputError(f"{config_file}: dim must be a multiple of n_heads")
+    if str(network.activation) not in ACTIVATIONS:
+        raise InputError(f"{config_file}: activation must be {' or '.join(ACTIVATIONS)}")
+    return network
+
+
+# Computing
+
+
+def _compute(encoder: TextEncoder, texts: list[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yields every text with its embedding `[H]`, shortest first."""
+    limit = encoder.network.max_position_embeddings
+    rows = dict(zip(texts, encoder._token_rows(texts), strict=True))
+
+    def padded_length(text: str) -> int:
+        """8, 16, 24, 32, 48, 64, 96, ...: few shapes to compile, and little padding."""
+        step = max(8, 2 ** len(rows[text]).bit_length() // 4)
+        return min(limit, step * max(1, -(-len(rows[text]) // step)))
+
+    for length, group in itertools.groupby(sorted(texts, key=padded_length), padded_length):
+        batch_size = max(1, _TOKENS_PER_BATCH // length)
+        while batch := list(itertools.islice(group, batch_size)):
+            token_ids, mask = _pad([rows[text] for text in batch], batch_size, length)
+            embeddings = np.asarray(_apply(encoder.network, encoder.params, token_ids, mask))
+            if not np.isfinite(embeddings).all():
+                raise InputError(f"{encoder.weights_file}: gives NaN or infinite embeddings")
+            yield from zip(batch, embeddings[: len(batch)], strict=True)
+
+
+@functools.partial(jax.jit, static_argnames="network")
+def _apply(network: DistilBert, params: Any, token_ids: jax.Array, mask: jax.Array) -> Any:
+    # Accelerators round products by default, and the cache is shared between devices.
+    with jax.default_matmul_precision("highest"):
+        return network.apply(params, token_ids, mask)
+
+
+def _pad(rows: Sequence[list[int]], size: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """(ids, mask), both `[size, length]`. The padding's id is never attended to, so 0 serves."""
+    token_ids, mask = np.zeros((size, length), np.int32), np.zeros((size, length), bool)
+    for index, row in enumerate(rows):
+        token_ids[index, : len(row)], mask[index, : len(row)] = row, True
+    return token_ids, mask
+
+
+# The cache is a folder of shards per encoder. A shard never changes and is named by the hash of its
+# bytes, so writers need no lock and damage shows.
+
+
+def _default_cache_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "jaxbandits", "embeddings")
+
+
+def _shard_name(contents: bytes) -> str:
+    return f"{hashlib.sha256(contents).hexdigest()}.safetensors"
+
+
+def _write_shard(folder: Path, embeddings: Mapping[bytes, np.ndarray]) -> None:
+    keys = np.stack([np.frombuffer(key, np.uint8) for key in embeddings])
+    contents = safetensors.numpy.save({"keys": keys, "values": np.stack([*embeddings.values()])})
+    write_files({folder / _shard_name(contents): contents})
+
+
+def _read_cache(folder: Path, wanted: set[bytes]) -> dict[bytes, np.ndarray]:
+    """The wanted embeddings that intact shards hold."""
+    found: dict[bytes, np.ndarray] = {}
+    for path in sorted(folder.glob("*.safetensors")):
+        with contextlib.suppress(OSError, SafetensorError, TypeError):
+            with safe_open(path, "numpy") as shard:
+                keys = [key.tobytes() for key in shard.get_tensor("keys")]
+            rows = {key: row for row, key in enumerate(keys) if key in wanted and key not in found}
+            if rows and _shard_name(contents := path.read_bytes()) == path.name:
+                values = safetensors.numpy.load(contents)["values"]
+                found.update(zip(rows, values[list(rows.values())], strict=True))
+    return found
