@@ -1,0 +1,57 @@
+"""What each column of a user's table is for, and which form of table that implies."""
+
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from jaxbandits.errors import InputError
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Column names by role. Each is a flag, `--<role>_column` or `--feature_columns`."""
+
+    task: str | None = None
+    arm: str | None = None
+    reward: str | None = None
+    successes: str | None = None
+    trials: str | None = None
+    features: tuple[str, ...] = ()
+    text: str | None = None
+    context: str | None = None
+    group: str | None = None
+    time: str | None = None
+
+    def named(self) -> list[tuple[str, str]]:
+        """(role, column name) for every column that is given."""
+        pairs = [(field.name, getattr(self, field.name)) for field in fields(self)]
+        single = [(role, name) for role, name in pairs if role != "features" and name is not None]
+        return single + [("features", name) for name in self.features]
+
+    def form(self) -> Literal["wide", "long", "items"]:
+        """The form of table that these columns describe."""
+        roles = {role for role, _ in self.named()}
+        counts, of_items = roles & {"successes", "trials"}, roles & {"features", "text", "context"}
+        if counts:
+            if clash := roles & {"task", "reward"}:
+                raise InputError(f"{flag(min(clash))} cannot be combined with {flag(min(counts))}")
+            if len(counts) == 1:
+                raise InputError("--successes_column and --trials_column go together: give both")
+            return "items"
+        if len(roles & {"arm", "reward"}) == 1:
+            raise InputError(
+                "--arm_column and --reward_column go together: give both, "
+                "or name counts with --successes_column and --trials_column"
+            )
+        if "arm" in roles and "task" not in roles:
+            return "items"
+        if of_items:
+            raise InputError(
+                f"{flag(min(of_items))} is for a table of items: give --successes_column and "
+                "--trials_column, or --arm_column and --reward_column without --task_column"
+            )
+        return "long" if "arm" in roles else "wide"
+
+
+def flag(role: str) -> str:
+    """The command-line flag that names the column with this role."""
+    return "--feature_columns" if role == "features" else f"--{role}_column"

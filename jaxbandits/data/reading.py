@@ -1,0 +1,170 @@
+"""From a file to a table of tasks or of items."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jaxbandits.data.columns import Columns
+from jaxbandits.data.grouping import Labels, connected, max_by, mean_by
+from jaxbandits.data.sheet import Sheet, open_sheet
+from jaxbandits.data.tables import ItemTable, TaskTable, fingerprint_tasks
+from jaxbandits.errors import InputError
+
+_FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(task|data ?set)[ _]?(id|name)?)|.*[a-z]I[dD]")
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+
+
+def read_table(
+    path: str | os.PathLike,
+    columns: Columns = Columns(),  # noqa: B008 (it is frozen)
+) -> TaskTable | ItemTable:
+    """Reads a local CSV, TSV or Parquet file as the form of table that `columns` describes."""
+    read = {"wide": _read_wide, "long": _read_long, "items": _read_items}[columns.form()]
+    with open_sheet(Path(path).expanduser(), columns) as sheet:
+        return read(sheet, columns)
+
+
+def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
+    task, arms = _id_and_arms(sheet, columns)
+    names = [sheet.header[arm] for arm in arms]
+    means = sheet.numbers(arms)
+    if columns.task is None:
+        _refuse_hidden_id(names, means, has_id=task is not None)
+    ids = None if task is None else sheet.labels(task).codes
+    group = _labels(sheet, columns.group)
+    given = group.codes if group else None
+    time = _times(sheet, columns.time)
+
+    keys = [time, given, fingerprint_tasks(means, names), ids]
+    order = np.lexsort([key for key in keys if key is not None])
+    position = np.argsort(order)
+    return TaskTable.from_arrays(
+        means[order], names, connected(position, ids, given), None if time is None else time[order]
+    )
+
+
+def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]:
+    """The positions of a wide table's id column, if it has one, and of its arms."""
+    header = sheet.header
+    named = {role: sheet.find(name) for role, name in columns.named()}
+    index = [
+        i
+        for i, name in header.items()
+        if _FRAME_INDEX.fullmatch(name) and (name or i == min(header))
+    ]
+    arms = [i for i in header if i not in index and i not in named.values()]
+    task = named.get("task")
+    if task is None and arms and (_ID_NAME.fullmatch(header[arms[0]]) or sheet.is_text(arms[0])):
+        task = arms.pop(0)
+    elif task is None and index:
+        task = index[0]
+
+    for arm in arms:
+        if not header[arm]:
+            raise InputError(f"column {arm + 1} has values but no name in the header")
+        if _ID_NAME.fullmatch(header[arm]):
+            raise InputError(
+                f"column {header[arm]!r} looks like an id, not an arm: "
+                "name it with --task_column or --group_column, or rename it"
+            )
+    if len(arms) < 2:
+        raise InputError("a wide table of tasks needs at least 2 columns of arms")
+    is_labelled = named or index or (task is not None and _ID_NAME.fullmatch(header[task]))
+    names = [header[arm] for arm in arms]
+    is_numbered = names in ([str(start + i) for i in range(len(names))] for start in (0, 1))
+    if not is_labelled and not is_numbered and all(map(_NUMBER.fullmatch, names)):
+        raise InputError(
+            "the first row holds numbers, not arm names: add a header or, "
+            "if these are the names, give an id column with --task_column"
+        )
+    return task, arms
+
+
+def _refuse_hidden_id(names: list[str], means: np.ndarray, has_id: bool) -> None:
+    """Whole numbers that never repeat may be ids: in the first column, or among fractions."""
+    is_whole = (means % 1 == 0).all(axis=0)
+    never_repeats = (np.diff(np.sort(means, axis=0), axis=0) != 0).all(axis=0)
+    is_first = (np.arange(len(names)) == 0) & (not has_id)
+    stands_out = (is_whole.mean() <= 0.5) & (len(means) > 2)
+    suspects = is_whole & (is_first & (never_repeats | stands_out) | never_repeats & stands_out)
+    if suspects.any():
+        raise InputError(
+            f"column {names[suspects.argmax()]!r} may be an id or an arm: "
+            "name the id column with --task_column (add one if there is none)"
+        )
+
+
+def _read_long(sheet: Sheet, columns: Columns) -> TaskTable:
+    position = {role: sheet.find(name) for role, name in columns.named()}
+    tasks, arms = sheet.labels(position["task"]), sheet.labels(position["arm"])
+    shape = len(tasks.names), len(arms.names)
+    cell = np.ravel_multi_index((tasks.codes, arms.codes), shape)
+    filled = np.unique(cell)
+    if len(filled) < shape[0] * shape[1]:
+        task, arm = divmod(int(np.sum(filled == np.arange(len(filled)))), shape[1])
+        raise InputError(
+            f"task {tasks.names[task]!r} has no reward for arm {arms.names[arm]!r}: "
+            "every task needs every arm"
+        )
+    group, time = _labels(sheet, columns.group), _times(sheet, columns.time)
+    return TaskTable.from_arrays(
+        mean_by(cell, sheet.rewards(position["reward"])).reshape(shape),
+        arms.names,
+        connected(tasks.codes, group.codes) if group else None,
+        None if time is None else max_by(tasks.codes, time),
+    )
+
+
+def _read_items(sheet: Sheet, columns: Columns) -> ItemTable:
+    position = {role: sheet.find(name) for role, name in columns.named()}
+    if columns.reward is None:
+        successes, trials = sheet.counts(position["successes"]), sheet.counts(position["trials"])
+    else:
+        successes, trials = sheet.rewards(position["reward"]), np.ones(sheet.size)
+        sheet.refuse(
+            (successes != 0) & (successes != 1),
+            [position["reward"]],
+            "is not 0 or 1, as an item's reward must be; for tasks by arms, add --task_column",
+        )
+    table = ItemTable.from_rows(
+        successes,
+        trials,
+        ((name, sheet.feature(sheet.find(name))) for name in columns.features),
+        text=_labels(sheet, columns.text, allow_empty=True),
+        names=_labels(sheet, columns.arm),
+        group=_labels(sheet, columns.group),
+        time=_times(sheet, columns.time),
+        context=_labels(sheet, columns.context),
+        refuse=lambda bad, role, problem: sheet.refuse(bad, [position[role]], problem),
+    )
+    return _in_fingerprint_order(table) if columns.arm is None else table
+
+
+def _in_fingerprint_order(table: ItemTable) -> ItemTable:
+    """Items without names have no other order that survives sorting the file."""
+    order = np.argsort(table.fingerprints)
+    contexts = table.contexts
+    return replace(
+        table,
+        successes=table.successes[order],
+        trials=table.trials[order],
+        features={name: column[order] for name, column in table.features.items()},
+        text=None if table.text is None else table.text[order],
+        group=connected(np.arange(len(order)), table.group[order]),
+        time=None if table.time is None else table.time[order],
+        fingerprints=table.fingerprints[order],
+        contexts=contexts
+        and replace(contexts, successes=contexts.successes[order], trials=contexts.trials[order]),
+    )
+
+
+def _labels(sheet: Sheet, name: str | None, allow_empty: bool = False) -> Labels | None:
+    return None if name is None else sheet.labels(sheet.find(name), allow_empty=allow_empty)
+
+
+def _times(sheet: Sheet, name: str | None) -> np.ndarray | None:
+    return None if name is None else sheet.times(sheet.find(name))

@@ -1,0 +1,80 @@
+"""Holding out test rows that share nothing with the training rows."""
+
+import numpy as np
+
+from jaxbandits.data.grouping import hash_text, max_by, scramble
+from jaxbandits.data.tables import ItemTable, TaskTable
+from jaxbandits.errors import InputError
+
+
+def held_out_rows(
+    table: TaskTable | ItemTable, *, fraction: float, seed: int, seen: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """(training rows in order, test rows shuffled). No group has rows in both.
+
+    If the table has times, every test row is later than every training row; the earlier rows of
+    a group that spans the cut are in neither, since they would leak into the test.
+
+    Args:
+        table: the rows to split.
+        fraction: about how much of the table to hold out, from 0 up to but not including 1.
+        seed: picks the groups and the order of the test rows.
+        seen: fingerprints that a saved prior was trained on. Their groups go to training.
+    """
+    if not 0 <= fraction < 1:
+        raise InputError(f"the held-out fraction must be at least 0 and below 1, not {fraction}")
+    if fraction == 0:
+        return np.arange(len(table)), np.arange(0)
+    group = table.group
+    is_seen = np.isin(group, group[np.isin(table.fingerprints, [] if seen is None else seen)])
+    if is_seen.all():
+        raise InputError("nothing is left to test on: the prior was trained on all of this table")
+    if not group.any():
+        raise InputError(
+            "too little data to hold any out: all rows are duplicates or linked into one group"
+        )
+
+    # Drawing lots by content makes the split independent of the order of the rows.
+    lot = scramble(table.fingerprints ^ hash_text([str(seed)]))
+    target = max(1, round(fraction * len(table)))
+    if table.time is None:
+        in_test = _random_groups(group, lot, ~is_seen, min(target, len(table) - 1))
+        in_training = ~in_test
+    else:
+        cut = _cut(table.time, target)
+        in_test = (table.time > cut) & ~is_seen
+        in_training = (max_by(group, table.time)[group] <= cut) | is_seen
+        if not in_test.any():
+            raise InputError("nothing is left to test on: the prior was trained on the latest data")
+        if not in_training.any():
+            raise InputError("too little data: every group reaches into the held-out period")
+    test = np.flatnonzero(in_test)
+    return np.flatnonzero(in_training), test[np.argsort(scramble(lot[test]), kind="stable")]
+
+
+def _random_groups(group: np.ndarray, lot: np.ndarray, free: np.ndarray, target: int) -> np.ndarray:
+    """Marks whole groups of `free` rows: up to `target` rows, or else the smallest group."""
+    sizes = np.bincount(group)
+    rows = np.flatnonzero(free)
+    drawn = group[rows[np.argsort(lot[rows])]]
+    # One row speaks for each group, or large groups would be drawn first.
+    labels, first = np.unique(drawn, return_index=True)
+    group_lot = scramble(np.sort(lot[rows])[first] + np.uint64(1))
+    # A group that would make up most of the test set is a last resort.
+    queue = labels[np.lexsort((group_lot, sizes[labels] > target / 2))]
+
+    chosen, room = [], target
+    for label, size in zip(queue.tolist(), sizes[queue].tolist(), strict=True):
+        if size <= room:
+            chosen.append(label)
+            room -= size
+    return np.isin(group, chosen or queue[sizes[queue].argmin()])
+
+
+def _cut(time: np.ndarray, target: int) -> float:
+    """The time that leaves closest to `target` rows after it, and some on each side."""
+    times, counts = np.unique(time, return_counts=True)
+    if len(times) < 2:
+        raise InputError("--time_column: all rows have the same time, so none is the latest")
+    later = len(time) - np.cumsum(counts[:-1])
+    return times[np.abs(later - target).argmin()]

@@ -1,0 +1,284 @@
+"""A user's history in the user's own terms: tasks by arms, or items with counts."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxbandits.data.grouping import (
+    Labels,
+    connected,
+    hash_numbers,
+    hash_text,
+    max_by,
+    mean_by,
+    mode_by,
+    scramble,
+)
+from jaxbandits.errors import InputError
+
+MAX_CONTEXT_CELLS = 25_000_000
+
+Refusal = Callable[[np.ndarray, str, str], None]
+"""Raises for the first marked row, if any, given (marks, the column's role, the problem)."""
+
+
+@dataclass(frozen=True, eq=False)
+class TaskTable:
+    """N past tasks over the same K arms.
+
+    Attributes:
+        means: `[N, K]` float64, in the user's units.
+        arm_names: K distinct names.
+        group: `[N]` integers. Equal rows, and rows that the user grouped, share one.
+        time: `[N]` float64, larger is later.
+        fingerprints: `[N]` uint64 of each task's (arm name, value) pairs, in any order.
+    """
+
+    means: np.ndarray
+    arm_names: tuple[str, ...]
+    group: np.ndarray
+    time: np.ndarray | None
+    fingerprints: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        means: ArrayLike,
+        arm_names: Iterable[str] | None = None,
+        group: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+    ) -> Self:
+        """Checks `means` `[N, K]` and keeps its order. Arms are named 0, 1, ... by default."""
+        means = _numbers("means", means, rank=2)
+        size, arms = means.shape
+        names = tuple(map(str, range(arms) if arm_names is None else arm_names))
+        if len(names) != arms:
+            raise InputError(f"there are {len(names)} arm names for {arms} arms")
+        if arms < 2:
+            raise InputError(f"a table of tasks needs at least 2 arms, and this has {arms}")
+        name, count = Counter(names).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{count} arms are named {name!r}: give each its own name")
+        fingerprints = fingerprint_tasks(means, names)
+        same_content = np.unique(fingerprints, return_inverse=True)[1]
+        given = None if group is None else _labels("group", group, size).codes
+        group = connected(np.arange(size), same_content, given)
+        return cls(means, names, group, _times(time, size), fingerprints)
+
+
+@dataclass(frozen=True, eq=False)
+class ContextCounts:
+    """The counts of N items in C contexts: sorted `names`, and two `[N, C]` float64 arrays."""
+
+    names: tuple[str, ...]
+    successes: np.ndarray
+    trials: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class ItemTable:
+    """N past items with binary outcomes. Every array has one entry per item.
+
+    Attributes:
+        names: strings.
+        successes: float64.
+        trials: float64, each at least 1.
+        features: by column name, float64 with NaN for empty cells, or else strings.
+        text: strings.
+        group: integers. Items that the user grouped share one.
+        time: float64, the item's latest.
+        fingerprints: uint64 of the item's name or, if it has none, of its content.
+        contexts: the counts again, by context.
+    """
+
+    names: np.ndarray
+    successes: np.ndarray
+    trials: np.ndarray
+    features: dict[str, np.ndarray]
+    text: np.ndarray | None
+    group: np.ndarray
+    time: np.ndarray | None
+    fingerprints: np.ndarray
+    contexts: ContextCounts | None = None
+
+    def __len__(self) -> int:
+        return len(self.trials)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        successes: ArrayLike,
+        trials: ArrayLike,
+        features: Mapping[str, ArrayLike] | ArrayLike | None = None,
+        text: ArrayLike | None = None,
+        names: ArrayLike | None = None,
+        group: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+    ) -> Self:
+        """Checks the arrays; `features` is `[N, D]` or a mapping of columns.
+
+        Rows of one name are added up, and sorted by name. Rows without names keep their order.
+        """
+        successes = _numbers("successes", successes, rank=1)
+        size = len(successes)
+        trials = _numbers("trials", _column("trials", trials, size), rank=1)
+        if features is None:
+            features = {}
+        elif not hasattr(features, "items"):  # A data frame is no Mapping, but has items().
+            if np.ndim(features) != 2:
+                raise InputError("features must be an [N, D] array or a mapping of columns")
+            features = {str(i): column for i, column in enumerate(np.transpose(features))}
+        return cls.from_rows(
+            successes,
+            trials,
+            ((str(name), _feature(name, column, size)) for name, column in features.items()),
+            text=None if text is None else _labels("text", text, size),
+            names=None if names is None else _labels("names", names, size),
+            group=None if group is None else _labels("group", group, size),
+            time=_times(time, size),
+        )
+
+    @classmethod
+    def from_rows(
+        cls,
+        successes: np.ndarray,
+        trials: np.ndarray,
+        features: Iterable[tuple[str, np.ndarray | Labels]],
+        *,
+        text: Labels | None,
+        names: Labels | None,
+        group: Labels | None,
+        time: np.ndarray | None,
+        context: Labels | None = None,
+        refuse: Refusal | None = None,
+    ) -> Self:
+        """Adds typed rows up into items, holding one column of `features` at a time."""
+        _check_counts(successes, trials, refuse or _refuse)
+        rows = trials > 0
+        successes, trials = successes[rows], trials[rows]
+        names, text, group, context = (
+            labels and labels.take(rows) for labels in (names, text, group, context)
+        )
+        item = names.codes if names else np.arange(len(trials))
+        item_features = {
+            name: mode_by(item, column.take(rows), trials)
+            if isinstance(column, Labels)
+            else mean_by(item, column[rows], trials)
+            for name, column in features
+        }
+        item_text = None if text is None else mode_by(item, text, trials)
+        item_time = None if time is None else max_by(item, time[rows])
+        same_text = None
+        if names:
+            fingerprints = hash_text(names.names)
+        else:
+            described = [x.names[x.codes] for x in (text, group, context) if x]
+            described += [column for _, column in sorted(item_features.items())]
+            described += [] if item_time is None else [item_time]
+            fingerprints = _fingerprint_rows([successes, trials, *described])
+            if text:  # With no name to go by, a repeated text is a repeated item.
+                same_text = np.where(item_text == "", len(text.names) + item, text.codes)
+        return cls(
+            names=names.names if names else item.astype(np.dtypes.StringDType()),
+            successes=np.bincount(item, successes),
+            trials=np.bincount(item, trials),
+            features=item_features,
+            text=item_text,
+            group=connected(item, group.codes if group else None, same_text),
+            time=item_time,
+            fingerprints=fingerprints,
+            contexts=_count_contexts(item, context, successes, trials) if context else None,
+        )
+
+
+def fingerprint_tasks(means: np.ndarray, arm_names: Sequence[str]) -> np.ndarray:
+    """A uint64 for each row of `means`, the same in any order of the arms."""
+    return scramble(hash_numbers(means) ^ hash_text(arm_names)).sum(axis=1, dtype=np.uint64)
+
+
+def _fingerprint_rows(columns: list[np.ndarray]) -> np.ndarray:
+    content = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        hashed = hash_numbers(column) if column.dtype.kind == "f" else hash_text(column)
+        content = scramble(content) ^ hashed
+    # Many items have 0 successes in 10 trials: number the repeats to keep them apart.
+    order = np.argsort(content)
+    repeat = np.arange(len(order)) - np.searchsorted(content[order], content[order])
+    content[order] += repeat.astype(np.uint64)
+    return scramble(content)
+
+
+def _count_contexts(
+    item: np.ndarray, context: Labels, successes: np.ndarray, trials: np.ndarray
+) -> ContextCounts:
+    items, contexts = int(item.max()) + 1, len(context.names)
+    if items * contexts > MAX_CONTEXT_CELLS:
+        raise InputError(
+            f"--context_column: {items:,} items in {contexts:,} contexts exceed "
+            f"{MAX_CONTEXT_CELLS:,} pairs: use coarser contexts"
+        )
+    cell = item * contexts + context.codes
+    totals = [np.bincount(cell, counts, items * contexts) for counts in (successes, trials)]
+    return ContextCounts(tuple(context.names), *(total.reshape(items, -1) for total in totals))
+
+
+def _check_counts(successes: np.ndarray, trials: np.ndarray, refuse: Refusal) -> None:
+    for role, counts in (("successes", successes), ("trials", trials)):
+        refuse(counts < 0, role, "is a negative count")
+        refuse(counts % 1 != 0, role, "is not a whole number")
+    refuse(successes > trials, "successes", "is more than the row's trials")
+    if not trials.any():
+        raise InputError("too little data: no item has any trials")
+
+
+def _refuse(bad: np.ndarray, name: str, problem: str) -> None:
+    if bad.any():
+        raise InputError(f"{name}{np.argwhere(bad)[0].tolist()} {problem}")
+
+
+def _numbers(name: str, values: ArrayLike, rank: int) -> np.ndarray:
+    try:
+        array = np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from error
+    if array.ndim != rank or not len(array):
+        raise InputError(f"{name} must be non-empty with {rank} axes, not of shape {array.shape}")
+    _refuse(~np.isfinite(array), name, "is not a finite number")
+    return array
+
+
+def _column(name: str, values: ArrayLike, size: int) -> np.ndarray:
+    array = np.asarray(values)
+    if array.shape != (size,):
+        raise InputError(f"{name} must have shape ({size},), one entry a row, not {array.shape}")
+    return array
+
+
+def _labels(name: str, values: ArrayLike, size: int) -> Labels:
+    return Labels.of(_column(name, values, size))
+
+
+def _times(values: ArrayLike | None, size: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    array = _column("time", values, size)
+    if array.dtype.kind == "M":
+        array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return _numbers("time", array, rank=1)
+
+
+def _feature(name: str, values: ArrayLike, size: int) -> np.ndarray | Labels:
+    name = f"features[{name!r}]"
+    array = _column(name, values, size)
+    if array.dtype.kind not in "biuf" and any(isinstance(value, str) for value in array):
+        return Labels.of("" if value is None or value != value else value for value in array)
+    array = array.astype(np.float64)
+    _refuse(np.isinf(array), name, "is not a finite number")
+    return array
