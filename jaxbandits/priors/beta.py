@@ -47,7 +47,7 @@ class NeuralBetaPrior(_ConjugateBeta):
 
     Attributes:
         params: The network's variables.
-        network: Maps features `[K, D]` to (alpha `[K]`, beta `[K]`).
+        network: Its `encode` maps features `[K, D]` to (alpha `[K]`, beta `[K]`).
     """
 
     params: Any
@@ -55,7 +55,7 @@ class NeuralBetaPrior(_ConjugateBeta):
 
     def build_cache(self, state: State) -> Any:
         chex.assert_rank(state.arms.features, 2)
-        return self.network.apply(self.params, state.arms.features)
+        return self.network.apply(self.params, state.arms.features, method="encode")
 
 
 def beta_log_evidence(

@@ -1,0 +1,59 @@
+"""Rows of results as CSV and as a printed table."""
+
+import csv
+import io
+import json
+import platform
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from typing import Any
+
+import jax
+import numpy as np
+
+Rows = Sequence[Mapping[str, Any]]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_RECORDED_PACKAGES = ("jaxbandits", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "duckdb")
+
+
+def _format(value: Any, digits: int) -> str:
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    return "" if value is None else str(value)
+
+
+def csv_bytes(rows: Rows) -> bytes:
+    """A CSV file. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def cell(value: Any) -> str:
+        is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
+        return f"'{value}" if is_formula else _format(value, digits=7)
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(cell, rows[0]))
+    writer.writerows([cell(row[name]) for name in rows[0]] for row in rows)
+    return text.getvalue().encode()
+
+
+def text_table(rows: Rows) -> str:
+    """Aligned columns for a terminal: text to the left, numbers to the right."""
+    columns = []
+    for name, first in rows[0].items():
+        cells = [name, *(_format(row[name], digits=4) for row in rows)]
+        align = str.ljust if isinstance(first, str) else str.rjust
+        width = max(map(len, cells))
+        columns.append([align(cell, width) for cell in cells])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def settings_bytes(settings: Mapping[str, Any]) -> bytes:
+    """A JSON file of `settings`, with the versions and device needed to repeat a run."""
+    versions = {name: metadata.version(name) for name in _RECORDED_PACKAGES}
+    record = {
+        **settings,
+        "versions": {"python": platform.python_version(), **versions},
+        "device": jax.devices()[0].device_kind,
+    }
+    return (json.dumps(record, indent=2, ensure_ascii=False, default=str) + "\n").encode()

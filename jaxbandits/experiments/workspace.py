@@ -1,0 +1,123 @@
+"""What a named experiment runs in: its size, its random keys and its saved pieces."""
+
+import dataclasses
+import functools
+import importlib
+import inspect
+import zlib
+from collections.abc import Callable, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import jax
+import safetensors
+
+from jaxbandits.data import archive
+from jaxbandits.data.atomic import write_files
+from jaxbandits.data.reports import Rows
+from jaxbandits.policy import Policy
+from jaxbandits.problems.base import Problem
+from jaxbandits.progress import ProgressFactory, all_silent
+from jaxbandits.simulation import Results, simulate
+
+T = TypeVar("T")
+Size = Literal["quick", "reduced", "paper"]
+
+
+class Report(NamedTuple):
+    """What an experiment hands back: the rows to print, and its files by name."""
+
+    rows: Rows
+    files: Mapping[str, bytes]
+
+
+def named_key(seed: int, name: str) -> jax.Array:
+    """The random stream of one named purpose, independent of all other names."""
+    return jax.random.fold_in(jax.random.key(seed), zlib.crc32(name.encode()))
+
+
+@dataclasses.dataclass(frozen=True)
+class Workspace:
+    """Saves each finished piece of an experiment, so that an interrupted one resumes.
+
+    Attributes:
+        pieces: The folder of saved pieces. Experiments that share it share equal pieces.
+        size: "paper"; "reduced", which fits 2 CPU cores; or "quick", about a minute.
+        seed: The root of every random stream.
+        data: The user's data, for experiments that need some.
+        progress: Opens a progress report.
+    """
+
+    pieces: Path
+    size: Size = "paper"
+    seed: int = 0
+    data: Path | None = None
+    progress: ProgressFactory = all_silent
+
+    def sized(self, *, quick: T, reduced: T, paper: T) -> T:
+        """The value for this workspace's size."""
+        return {"quick": quick, "reduced": reduced, "paper": paper}[self.size]
+
+    def key(self, name: str) -> jax.Array:
+        """See `named_key`."""
+        return named_key(self.seed, name)
+
+    def piece(self, label: str, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        """`function(*args, **kwargs)`, read from its file if it was computed before.
+
+        A piece is found by the function's name and the content of its arguments, defaults
+        included. Those and the result are trees of arrays, plain values and this package's
+        dataclasses. A function with a `progress` parameter reports under `label`.
+        """
+        call = inspect.signature(function).bind(*args, **kwargs)
+        call.apply_defaults()
+        arguments = {name: _plain(v) for name, v in call.arguments.items() if name != "progress"}
+        identity = (metadata.version("jaxbandits"), _name_of(function), arguments)
+        path = (
+            self.pieces / f"{archive.digest(*archive.flatten(identity, _name_of))[:24]}.safetensors"
+        )
+        try:
+            header, tensors = archive.read(path)
+        except (FileNotFoundError, safetensors.SafetensorError):
+            if "progress" in call.arguments:
+                kwargs["progress"] = self.progress(label)
+            tree, tensors = archive.flatten(function(*args, **kwargs), _name_of)
+            write_files({path: archive.to_bytes(tree, tensors, label=label)})
+        else:
+            tree = header["tree"]
+        # A fresh result takes the same route as a saved one, so resuming changes nothing.
+        return archive.unflatten(tree, tensors, _type_of)
+
+    def play(
+        self, policies: Mapping[str, Policy], problem: Problem, *, horizon: int, runs: int
+    ) -> dict[str, Results]:
+        """Simulates each policy on the same tasks and rewards, one saved piece each."""
+        key = self.key("test")
+        return {
+            name: self.piece(name, simulate, key, policy, problem, horizon=horizon, runs=runs)
+            for name, policy in policies.items()
+        }
+
+
+def _plain(value: Any) -> Any:
+    is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(
+        value.dtype, jax.dtypes.prng_key
+    )
+    return jax.random.key_data(value) if is_key else value
+
+
+def _name_of(thing: Any) -> str:
+    return f"{thing.__module__}:{thing.__qualname__}"
+
+
+@functools.cache
+def _type_of(name: str) -> type:
+    module, _, class_name = name.partition(":")
+    if module.startswith("jaxbandits."):
+        found = getattr(importlib.import_module(module), class_name)
+        if isinstance(found, type) and (
+            dataclasses.is_dataclass(found) or issubclass(found, tuple)
+        ):
+            return found
+    raise TypeError(f"a piece may hold only this package's dataclasses, not {name}")

@@ -1,0 +1,116 @@
+"""Sequence models over binary rewards that read an item's features and its counts (E.1).
+
+Each splits into `encode`, which depends only on the features and runs once per task, and
+`next_logit`, which runs for every generated reward.
+"""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+
+class FeatureLayer(nn.Module):
+    """A dense layer that also takes D = 0 features, which leaves only its bias."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        if features.shape[-1]:
+            return nn.Dense(self.width)(features)
+        bias = self.param("bias", nn.initializers.normal(0.1), (self.width,))
+        return jnp.broadcast_to(bias, (*features.shape[:-1], self.width))
+
+
+class Head(nn.Module):
+    """The rest of an MLP after its first linear layer: `[..., width]` to `[..., outputs]`.
+
+    The output starts at 0, so a network starts at whatever base value is added to it.
+    """
+
+    depth: int
+    outputs: int = 1
+
+    @nn.compact
+    def __call__(self, hidden: jax.Array) -> jax.Array:
+        for _ in range(self.depth - 1):
+            hidden = nn.Dense(hidden.shape[-1])(nn.relu(hidden))
+        return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(nn.relu(hidden))
+
+
+class SequenceModel(nn.Module):
+    """Base of the models that PS-AR generates from."""
+
+    def encode(self, features: jax.Array) -> Any:
+        """All that `next_logit` needs of the features `[..., D]`."""
+        raise NotImplementedError
+
+    def next_logit(self, encoding: Any, successes: jax.Array, trials: jax.Array) -> jax.Array:
+        """The log odds `[...]` that the next reward is 1."""
+        raise NotImplementedError
+
+    def __call__(self, features: jax.Array, successes: jax.Array, trials: jax.Array) -> jax.Array:
+        return self.next_logit(self.encode(features), successes, trials)
+
+
+class FlexibleNN(SequenceModel):
+    """An MLP of the features and the summary (mean reward, 1 / (1 + trials)).
+
+    Attributes:
+        width: Units per hidden layer.
+        depth: Hidden layers.
+        summary_repeats: The paper feeds in this many copies of the summary. The copies' weights
+            get equal gradients, so under Adam that is one copy scaled by their number.
+    """
+
+    width: int = 50
+    depth: int = 3
+    summary_repeats: int = 10
+
+    def setup(self) -> None:
+        self.feature_layer = FeatureLayer(self.width)
+        init = nn.initializers.normal(1 / self.summary_repeats)
+        self.summary_kernel = self.param("summary_kernel", init, (2, self.width))
+        self.head = Head(self.depth)
+
+    def encode(self, features: jax.Array) -> jax.Array:
+        return self.feature_layer(features)
+
+    def next_logit(self, encoding: jax.Array, successes: jax.Array, trials: jax.Array) -> jax.Array:
+        mean = jnp.where(trials > 0, successes / jnp.where(trials > 0, trials, 1), 0.5)
+        mean_weights, count_weights = self.summary_repeats * self.summary_kernel
+        summary = mean[..., None] * mean_weights + count_weights / (1 + trials[..., None])
+        return self.head(encoding + summary)[..., 0]
+
+
+class BetaBernoulliNN(SequenceModel):
+    """The posterior predictive of a Beta prior whose parameters are MLPs of the features.
+
+    The paper ends each MLP with a ReLU, which can reach the invalid value 0 and is slow to reach
+    the hundreds that rare clicks need. Here they give the log of a factor on `base`.
+
+    Attributes:
+        width: Units per hidden layer.
+        depth: Hidden layers.
+        base: The (alpha, beta) of the untrained network.
+    """
+
+    width: int = 50
+    depth: int = 3
+    base: tuple[float, float] = (1.0, 1.0)
+
+    @nn.compact
+    def encode(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Each item's (alpha, beta), both `[...]`."""
+        log_odds, log_strength = (
+            Head(self.depth)(FeatureLayer(self.width)(features))[..., 0] for _ in range(2)
+        )
+        alpha, beta = self.base
+        return alpha * jnp.exp(log_strength + log_odds), beta * jnp.exp(log_strength - log_odds)
+
+    def next_logit(self, encoding: Any, successes: jax.Array, trials: jax.Array) -> jax.Array:
+        """Equation 20."""
+        alpha, beta = encoding
+        return jnp.log((alpha + successes) / (beta + (trials - successes)))
