@@ -4,7 +4,7 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-TEXT = ["huggingface_hub>=0.30", "tokenizers>=0.21"]
+TEXT = ["huggingface_hub>=0.30", "tokenizers>=1.0"]
 
 setup(
     name="jaxbandits",

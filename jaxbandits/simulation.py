@@ -76,6 +76,12 @@ class Results:
     seconds: float
     compile_seconds: float
 
+    def scaled(self, factor: float) -> "Results":
+        """These results with regrets, and rewards, in a unit `factor` times smaller."""
+        amounts = ("regret", "reward", "simple_regret")
+        changed: dict[str, Any] = {name: getattr(self, name) * np.float64(factor) for name in amounts}
+        return dataclasses.replace(self, **changed)
+
 
 def run_keys(key: jax.Array, run: ArrayLike) -> RunKeys:
     """The streams of a numbered run. They do not depend on the policy or on batching."""

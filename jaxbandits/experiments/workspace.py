@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import importlib
 import inspect
-import zlib
 from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -15,7 +14,8 @@ import safetensors
 
 from jaxbandits.data import archive
 from jaxbandits.data.atomic import write_files
-from jaxbandits.data.reports import Rows
+from jaxbandits.data.reports import Rows, text_table
+from jaxbandits.experiments.seeds import named_key
 from jaxbandits.policy import Policy
 from jaxbandits.problems.base import Problem
 from jaxbandits.progress import ProgressFactory, all_silent
@@ -31,10 +31,9 @@ class Report(NamedTuple):
     rows: Rows
     files: Mapping[str, bytes]
 
-
-def named_key(seed: int, name: str) -> jax.Array:
-    """The random stream of one named purpose, independent of all other names."""
-    return jax.random.fold_in(jax.random.key(seed), zlib.crc32(name.encode()))
+    def text(self) -> str:
+        """The rows as a table."""
+        return text_table(self.rows)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,131 @@
+"""A learned prior, with all that is needed to use it again, as one safetensors file."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+
+from jaxbandits.data import archive
+from jaxbandits.data.atomic import write_files
+from jaxbandits.data.features import CategoricalFeature, FeatureEncoder, NumericFeature
+from jaxbandits.data.units import RewardUnit
+from jaxbandits.diffusion import Schedule
+from jaxbandits.errors import InputError
+from jaxbandits.networks.denoisers import MLPDenoiser, UNetDenoiser
+from jaxbandits.networks.sequence import BetaBernoulliNN, FlexibleNN
+from jaxbandits.priors.autoregressive import AutoregressivePrior
+from jaxbandits.priors.base import Prior
+from jaxbandits.priors.beta import BetaPrior, NeuralBetaPrior
+from jaxbandits.priors.diffusion import DiffusionPrior
+from jaxbandits.priors.gaussian import DiagonalGaussian, FullGaussian, GaussianMixture
+from jaxbandits.training.loop import TrainingCurve
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Encoding:
+    """How a user's table becomes the arrays that a prior reads.
+
+    Attributes:
+        unit: Of the rewards.
+        arm_names: The order of the arms; empty for items.
+        features: Of items' feature columns; None for tasks and for built-in problems.
+    """
+
+    unit: RewardUnit = dataclasses.field(default_factory=RewardUnit)
+    arm_names: tuple[str, ...] = ()
+    features: FeatureEncoder | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """What `jaxbandits train` saves.
+
+    Attributes:
+        kind: The prior's name in the catalogue, such as "diffusion".
+        prior: Works in the standard unit of `encoding`.
+        encoding: See `Encoding`.
+        problem: The built-in problem that it was trained on, or None for a table.
+        trained_on: Fingerprints of the table's rows that it saw, so that none is used to test it.
+        curve: The losses during training, for priors that have a network.
+    """
+
+    kind: str
+    prior: Prior
+    encoding: Encoding
+    problem: str | None
+    trained_on: np.ndarray
+    curve: TrainingCurve | None
+
+
+# The names of these classes and of their fields are the file format: see docs/model-files.md.
+_SAVED_TYPES: tuple[type, ...] = (
+    AutoregressivePrior,
+    BetaBernoulliNN,
+    BetaPrior,
+    CategoricalFeature,
+    DiagonalGaussian,
+    DiffusionPrior,
+    Encoding,
+    FeatureEncoder,
+    FlexibleNN,
+    FullGaussian,
+    GaussianMixture,
+    MLPDenoiser,
+    Model,
+    NeuralBetaPrior,
+    NumericFeature,
+    RewardUnit,
+    Schedule,
+    TrainingCurve,
+    UNetDenoiser,
+)
+
+
+def save_model(path: str | Path, model: Model, *, custom_types: Iterable[type] = ()) -> None:
+    """Writes `model` atomically. `custom_types` are your own networks or priors within it."""
+    known = (*_SAVED_TYPES, *custom_types)
+
+    def name_of(kind: type) -> str:
+        if kind not in known:
+            raise InputError(f"{path}: cannot save a {kind.__name__} unless it is in custom_types")
+        return kind.__name__
+
+    tree, tensors = archive.flatten(model, name_of)
+    header = {
+        "format": "jaxbandits",
+        "format_version": str(FORMAT_VERSION),
+        "sha256": archive.digest(tree, tensors),
+    }
+    write_files({Path(path): archive.to_bytes(tree, tensors, **header)})
+
+
+def load_model(path: str | Path, *, custom_types: Iterable[type] = ()) -> Model:
+    """Reads a model file. Only this package's classes and `custom_types` are ever built."""
+    known = {kind.__name__: kind for kind in (*_SAVED_TYPES, *custom_types)}
+
+    def type_of(name: str) -> type:
+        if name not in known:
+            raise InputError(f"{path}: holds a {name}; pass that class in custom_types to load it")
+        return known[name]
+
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        header, tensors = archive.read(Path(path))
+    except (OSError, SafetensorError, TypeError) as error:
+        raise InputError(f"{path}: truncated, or not a model file ({error})") from error
+    version, tree = header.get("format_version", ""), header.get("tree", "")
+    if header.get("format") != "jaxbandits" or not version.isdecimal():
+        raise InputError(f"{path}: a safetensors file, but not a jaxbandits model")
+    if int(version) > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: format version {version} is newer than this release's {FORMAT_VERSION}: "
+            "upgrade jaxbandits"
+        )
+    if header.get("sha256") != archive.digest(tree, tensors):
+        raise InputError(f"{path}: damaged: its content does not match its checksum")
+    return archive.unflatten(tree, tensors, type_of)

@@ -1,0 +1,34 @@
+"""The experiments of `jaxbandits reproduce`, by name. Each is imported only when it is run."""
+
+import importlib
+from typing import TYPE_CHECKING, NamedTuple
+
+from jaxbandits.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxbandits.experiments.workspace import Report, Workspace
+
+
+class Experiment(NamedTuple):
+    """A function (workspace) -> report, in a module of `jaxbandits.experiments`."""
+
+    module: str
+    function: str
+    summary: str
+
+
+EXPERIMENTS = {
+    "diffts_figure1": Experiment("diffusion_paper", "figure1", "Regret on both problems."),
+    "diffts_figure2": Experiment("diffusion_samples", "figure2", "Labeled Arms, real and generated."),
+    "diffts_figure3": Experiment("diffusion_samples", "figure3", "Popular and Niche, likewise."),
+    "diffts_ablations": Experiment("diffusion_paper", "ablations", "Samplers, calibration, networks."),
+    "diffts_sampler_bias": Experiment("sampler_bias", "sampler_bias", "Against a known posterior."),
+}
+
+
+def reproduce(name: str, workspace: "Workspace") -> "Report":
+    """Runs the named experiment. Its files' names start with `name`."""
+    if name not in EXPERIMENTS:
+        raise InputError(f"unknown experiment {name!r}: choose from {', '.join(EXPERIMENTS)}")
+    module, function, _ = EXPERIMENTS[name]
+    return getattr(importlib.import_module(f"jaxbandits.experiments.{module}"), function)(workspace)

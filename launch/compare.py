@@ -1,0 +1,58 @@
+"""Learns priors from history, plays policies on held-out data, and shows their regret.
+
+Examples:
+  jaxbandits compare --problem=popular_niche --policies=diffts,gts_full,ucb --out=out/niche
+  jaxbandits compare --data=errors.csv --minimize --noise_std=0.03 --horizon=200 --out=out/errors
+  jaxbandits compare --data=tests.csv --arm_column=headline --group_column=test \\
+      --successes_column=clicks --trials_column=impressions --horizon=10000 --out=out/tests
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+
+import jaxbandits as jb
+from jaxbandits.command_line import runner, study_flags
+from jaxbandits.data.atomic import write_files
+
+FLAGS = flags.FlagValues()
+study_flags.define(FLAGS)
+flags.DEFINE_list(
+    "policies",
+    None,
+    "Such as diffts,gts_full,ucb or psar,beta_nn,beta_ts; an unknown name lists them all. "
+    "By default, those that suit the data and finish in minutes.",
+    flag_values=FLAGS,
+)
+flags.DEFINE_string("prior", None, "A file from `jaxbandits train` to reuse.", flag_values=FLAGS)
+flags.DEFINE_integer("horizon", 1000, "Rounds per run.", lower_bound=1, flag_values=FLAGS)
+flags.DEFINE_integer("runs", 100, "Runs per policy.", lower_bound=1, flag_values=FLAGS)
+flags.DEFINE_string("out", None, "The folder for the results.", flag_values=FLAGS)
+
+
+def _job() -> None:
+    out = runner.check_writable(FLAGS.out, folder=True)
+    model = None if FLAGS.prior is None else jb.load_model(FLAGS.prior)
+    comparison = jb.compare(
+        study_flags.build_study(FLAGS, model),
+        FLAGS.policies,
+        horizon=FLAGS.horizon,
+        runs=FLAGS.runs,
+        seed=FLAGS.seed,
+        model=model,
+        train_steps=FLAGS.train_steps,
+        progress=runner.progress_bar,
+    )
+    print(comparison.text())
+    files = comparison.files(FLAGS.problem or Path(FLAGS.data).name, FLAGS.flag_values_dict())
+    write_files({out / name: content for name, content in files.items()})
+    print(f"Wrote {', '.join(files)} to {out}")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    runner.run(__doc__, FLAGS, _job, argv)
+
+
+if __name__ == "__main__":
+    main()

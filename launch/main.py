@@ -1,0 +1,31 @@
+"""Bandits that learn their prior from history.
+
+Usage: jaxbandits COMMAND [--flag=value ...]
+
+Commands:
+  compare     Learn priors from history, and show the regret of each policy on held-out data.
+  train       Learn a prior and save it.
+  reproduce   Run one of the papers' experiments.
+
+`jaxbandits COMMAND --help` shows a command's flags and an example.
+"""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+COMMANDS = ("compare", "train", "reproduce")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help"):
+        print(__doc__, end="")
+    elif command in COMMANDS:
+        importlib.import_module(f"jaxbandits.launch.{command}").main(arguments)
+    else:
+        sys.exit(f"error: unknown command {command!r}: choose from {', '.join(COMMANDS)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""Learns a prior from history and saves it as one safetensors file.
+
+The rows that `compare` would hold out are left out here too, so that `compare --prior` has
+something to test on. Add --test_fraction=0 to learn from every row.
+
+Example:
+  jaxbandits train --data=errors.csv --minimize --noise_std=0.03 --out=prior.safetensors
+"""
+
+from collections.abc import Sequence
+
+from absl import flags
+
+import jaxbandits as jb
+from jaxbandits.command_line import runner, study_flags
+
+FLAGS = flags.FlagValues()
+study_flags.define(FLAGS)
+flags.DEFINE_string(
+    "model",
+    None,
+    "The kind of prior, such as diffusion or flexible_nn; an unknown name lists them all. "
+    "By default, the best for the data.",
+    flag_values=FLAGS,
+)
+flags.DEFINE_string("out", None, "The file to write.", flag_values=FLAGS)
+
+
+def _job() -> None:
+    out = runner.check_writable(FLAGS.out, folder=False)
+    study = study_flags.build_study(FLAGS)
+    model = jb.train_model(
+        study, FLAGS.model, seed=FLAGS.seed, train_steps=FLAGS.train_steps, progress=runner.progress_bar
+    )
+    jb.save_model(out, model)
+    print(f"Wrote a {model.kind} prior, learned from {len(study.history):,} {study.kind}, to {out}")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    runner.run(__doc__, FLAGS, _job, argv)
+
+
+if __name__ == "__main__":
+    main()
