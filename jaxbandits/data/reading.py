@@ -9,23 +9,24 @@ import numpy as np
 
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import Labels, connected, max_by, mean_by
-from jaxbandits.data.sheet import Sheet, open_sheet
+from jaxbandits.data.sheet import NUMBER, Sheet, open_sheet
 from jaxbandits.data.tables import ItemTable, TaskTable, fingerprint_tasks
 from jaxbandits.errors import InputError
 
 _FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(task|data ?set)[ _]?(id|name)?)|.*[a-z]I[dD]")
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
 
 def read_table(
     path: str | os.PathLike,
-    columns: Columns = Columns(),  # noqa: B008 (it is frozen)
+    columns: Columns = Columns(),  # noqa: B008
 ) -> TaskTable | ItemTable:
     """Reads a local CSV, TSV or Parquet file as the form of table that `columns` describes."""
-    read = {"wide": _read_wide, "long": _read_long, "items": _read_items}[columns.form()]
+    form = columns.form()
     with open_sheet(Path(path).expanduser(), columns) as sheet:
-        return read(sheet, columns)
+        if form == "items":
+            return _read_items(sheet, columns)
+        return _read_wide(sheet, columns) if form == "wide" else _read_long(sheet, columns)
 
 
 def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
@@ -58,10 +59,12 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
     ]
     arms = [i for i in header if i not in index and i not in named.values()]
     task = named.get("task")
-    if task is None and arms and (_ID_NAME.fullmatch(header[arms[0]]) or sheet.is_text(arms[0])):
-        task = arms.pop(0)
-    elif task is None and index:
-        task = index[0]
+    if task is None:
+        # An id shows two of three signs: its name, holding text, coming first.
+        by_name = [i for i in arms if _ID_NAME.fullmatch(header[i])]
+        evident = [i for i in arms[:1] if i in by_name or sheet.is_text(i)]
+        task = next(iter(evident or list(filter(sheet.is_text, by_name)) or index), None)
+        arms = [i for i in arms if i != task]
 
     for arm in arms:
         if not header[arm]:
@@ -76,7 +79,7 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
     is_labelled = named or index or (task is not None and _ID_NAME.fullmatch(header[task]))
     names = [header[arm] for arm in arms]
     is_numbered = names in ([str(start + i) for i in range(len(names))] for start in (0, 1))
-    if not is_labelled and not is_numbered and all(map(_NUMBER.fullmatch, names)):
+    if not is_labelled and not is_numbered and all(re.fullmatch(NUMBER, n) for n in names):
         raise InputError(
             "the first row holds numbers, not arm names: add a header or, "
             "if these are the names, give an id column with --task_column"
@@ -85,12 +88,12 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
 
 
 def _refuse_hidden_id(names: list[str], means: np.ndarray, has_id: bool) -> None:
-    """Whole numbers that never repeat may be ids: in the first column, or among fractions."""
+    """Whole numbers may be ids if two hold: they never repeat, come first, or stand alone."""
     is_whole = (means % 1 == 0).all(axis=0)
     never_repeats = (np.diff(np.sort(means, axis=0), axis=0) != 0).all(axis=0)
     is_first = (np.arange(len(names)) == 0) & (not has_id)
-    stands_out = (is_whole.mean() <= 0.5) & (len(means) > 2)
-    suspects = is_whole & (is_first & (never_repeats | stands_out) | never_repeats & stands_out)
+    among_fractions = is_whole.mean() <= 0.5 and len(means) > 2
+    suspects = is_whole & (never_repeats.astype(int) + is_first + among_fractions >= 2)
     if suspects.any():
         raise InputError(
             f"column {names[suspects.argmax()]!r} may be an id or an arm: "
@@ -130,6 +133,7 @@ def _read_items(sheet: Sheet, columns: Columns) -> ItemTable:
             [position["reward"]],
             "is not 0 or 1, as an item's reward must be; for tasks by arms, add --task_column",
         )
+        position["successes"] = position["trials"] = position["reward"]
     table = ItemTable.from_rows(
         successes,
         trials,

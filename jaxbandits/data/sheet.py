@@ -19,17 +19,22 @@ from jaxbandits.data.columns import Columns, flag
 from jaxbandits.data.grouping import Labels
 from jaxbandits.errors import InputError
 
-# Left to itself the sniffer drops leading rows of another width, takes '#' for a comment and an
-# apostrophe for a quote, and renames duplicate headers. Here it chooses only the separator and
-# the line end. No text stands for NULL, which thus marks the cells that a short row lacks.
-_CSV = """read_csv($path, header=false, all_varchar=true, skip=0, comment='', quote='"',
-    escape='"', null_padding=true, nullstr=chr(1), parallel=false, hive_partitioning=false)"""
+# Left to itself DuckDB takes '#' for a comment and an apostrophe for a quote, renames duplicate
+# headers, and drops leading rows of another width; padding keeps every row. The separator is
+# sniffed apart, overlooking ragged rows, or else any comma in a TSV file would pass for it.
+# No text stands for NULL, which thus marks the cells that a short row lacks.
+_DIALECT = """header=false, null_padding=true, comment='', quote='"', escape='"'"""
+_SEPARATOR = f"SELECT Delimiter FROM sniff_csv($path, {_DIALECT}, ignore_errors=true)"
+_CSV = f"""read_csv($path, {_DIALECT}, delim=$separator, all_varchar=true, nullstr=chr(1),
+    parallel=false, hive_partitioning=false)"""
 _PARQUET = "read_parquet($path, hive_partitioning=false)"
 _HEADER_SEARCH_ROWS = 50
 
+NUMBER = r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?"
 _MISSING = r"(?i)|na|n/a|#n/a|nan|null|none"
-_NUMBER_LIKE = r"(?i)[-+]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|inf|infinity)"
+_NUMBER_LIKE = r"(?i)[-+]?\p{Sc}?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|inf|infinity) ?[%\p{Sc}]?"
 _DECIMAL_COMMA = r"(?i)[-+]?\d*,\d+(e[-+]?\d+)?"
+_TOTAL = r"(?i)\s*((grand )?totals?|sum|average):?\s*"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}([.,]\d{3})+"
 
 
@@ -63,9 +68,12 @@ class Sheet:
         is_parquet = path.suffix.lower() in (".parquet", ".pq")
         source = _PARQUET if is_parquet else _CSV
         file = {"path": glob.escape(str(path.absolute()))}
+        if not path.stat().st_size:
+            raise InputError("is empty")
         if is_parquet:
             header_row, names = 0, _parquet_names(db, file)
         else:
+            file["separator"] = db.execute(_SEPARATOR, file).fetchall()[0][0]
             top = db.execute(f"FROM {source} LIMIT {_HEADER_SEARCH_ROWS}", file).fetchall()
             header_row, names = _find_header(top, [name for _, name in columns.named()])
         self.header = dict(enumerate(names))
@@ -80,23 +88,14 @@ class Sheet:
         db.execute(
             f"""CREATE TABLE cells AS
             SELECT file_row, {kept}, trim(concat({surplus})) != '' AS too_long,
-                   {"false" if is_parquet else f"c{last} IS NULL"} AS too_short
+                   {"false" if is_parquet else f"c{last} IS NULL"} AS too_short,
+                   regexp_full_match(c0::VARCHAR, '{_TOTAL}') AS is_total
             FROM (SELECT row_number() OVER () AS file_row, * FROM {source} AS _({",".join(cells)}))
             WHERE file_row > {header_row} AND trim(concat({", ".join(cells)})) != ''""",
             file,
         )
         self.size = self._one("SELECT count(*) FROM cells")[0]
-        if not self.size:
-            raise InputError("has no rows under its header")
-        row, too_long = self._one(
-            "SELECT min(file_row), arg_min(too_long, file_row) FROM cells "
-            "WHERE too_long OR too_short"
-        )
-        if row:
-            raise InputError(
-                f"row {row} has {'more' if too_long else 'fewer'} cells than the header "
-                f"(row {header_row}: {_listed(names[: last + 1])})"
-            )
+        self._check_rows(f"row {header_row}: {_listed(names[: last + 1])}")
         self.header = {
             position: name
             for position, name in self.header.items()
@@ -169,7 +168,7 @@ class Sheet:
 
     def times(self, column: int) -> np.ndarray:
         """The column's numbers, or its dates as seconds since 1970."""
-        if self.share(column, r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?") > 0.5:
+        if self.share(column, NUMBER) > 0.5:
             return self.numbers([column])[:, 0]
         # Only a date that starts with a four-digit year has a single reading.
         date = "if(regexp_full_match(cell, '\\d{4}-\\d\\d'), cell || '-01', cell)"
@@ -194,7 +193,7 @@ class Sheet:
 
     def is_text(self, column: int) -> bool:
         """Whether most of the column is neither a number nor missing."""
-        return self.share(column, f"{_MISSING}|.?{_NUMBER_LIKE} ?.?") < 0.5
+        return self.share(column, f"{_MISSING}|{_NUMBER_LIKE}") < 0.5
 
     def share(self, column: int, pattern: str) -> float:
         """The fraction of the column's cells that match a regular expression in full."""
@@ -219,6 +218,20 @@ class Sheet:
                 raise InputError(f"{flag(first)} and {flag(role)} both name the column {name!r}")
         return list(roles)
 
+    def _check_rows(self, header: str) -> None:
+        if not self.size:
+            raise InputError("has no rows under its header")
+        ragged, too_long = self._one(
+            """SELECT min(file_row), arg_min(too_long, file_row) FROM cells
+            WHERE too_long OR too_short"""
+        )
+        if ragged:
+            comparison = "more" if too_long else "fewer"
+            raise InputError(f"row {ragged} has {comparison} cells than the header ({header})")
+        last, total = self._one("SELECT max(file_row), min(file_row) FILTER (is_total) FROM cells")
+        if total == last:
+            raise InputError(f"row {last} looks like a row of totals: remove it")
+
     def _matches(self, columns: Sequence[int], pattern: str) -> np.ndarray:
         return self._array(f"SELECT {_is(pattern)} FROM {_cells(columns)}")
 
@@ -237,7 +250,10 @@ def _find_header(top: list[tuple], wanted: list[str]) -> tuple[int, list[str]]:
         raise InputError("is empty")
     candidates = [(row, names) for row, names in rows if sum(map(bool, names)) > 1]
     if not candidates:
-        raise InputError("has only one column: separate columns with commas, semicolons or tabs")
+        raise InputError(
+            "reads as one column: every row needs the same number of cells, "
+            "separated by commas, semicolons or tabs"
+        )
     keys = set(map(_folded, wanted))
     return max(candidates, key=lambda candidate: len(keys & set(map(_folded, candidate[1]))))
 

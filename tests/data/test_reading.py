@@ -1,0 +1,216 @@
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from jaxbandits.data.columns import Columns
+from jaxbandits.data.reading import read_table
+from jaxbandits.errors import InputError
+
+SHARED = Path(__file__).parents[2].parent / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")
+
+WIDE = Columns()
+LONG = Columns(task="task", arm="arm", reward="reward")
+COUNTS = Columns(arm="item", successes="clicks", trials="views")
+LOG = Columns(arm="arm", reward="reward")
+CLEAN = "task,a,b\nx,0.25,1.5\ny,0.75,-2.5\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, columns=WIDE, name="table.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, columns)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Results\n\n" + CLEAN,
+        "Results\n" + CLEAN.replace(",", ";"),
+        "Results,,\n,,\ntask,a,b\nx,0.25,1.5\n\n,,\ny,0.75,-2.5\n\n",
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", ",\n"),
+        "task,a,b\ny,0.75,-2.5\nx,0.25,1.5",
+        "task,a,b\n#1,0.25,1.5\n'2,0.75,-2.5\n",
+        "task,a,b\n007,0.25,1.5\nNA,0.75,-2.5\n",
+        ",a,b\n3,0.25,1.5\n6,0.75,-2.5\n",
+        ",site,a,b\n0,x,0.25,1.5\n1,y,0.75,-2.5\n",
+        "a,b,task\n0.25,1.5,x\n0.75,-2.5,y\n",
+        "shopId,a,b\n3,0.25,1.5\n6,0.75,-2.5\n",
+    ],
+)
+def test_a_wide_file_reads_the_same_however_it_is_saved(read, content):
+    table = read(content)
+    assert table.arm_names == ("a", "b")
+    assert table.means.tolist() == [[0.25, 1.5], [0.75, -2.5]]
+
+
+def test_a_long_file_is_averaged_into_the_same_tasks(read):
+    rows = " Task ,ARM,reward\ny,b,-2.5\nx,a,0\ny,a,0.75\nx,b,1.5\nx,a,0.5\n"
+    long, wide = read(rows, LONG), read(CLEAN)
+    assert_array_equal(long.means, wide.means)
+    assert_array_equal(long.fingerprints, wide.fingerprints)
+
+
+def test_averages_do_not_depend_on_the_order_of_rows(read):
+    rewards = np.random.default_rng(0).lognormal(size=200)
+    rows = [f"t{i % 2},a{i // 2 % 2},{reward}\n" for i, reward in enumerate(rewards)]
+    forward, backward = (read("task,arm,reward\n" + "".join(r), LONG) for r in (rows, rows[::-1]))
+    assert_array_equal(forward.means, backward.means)
+    assert forward.means[0, 0] == pytest.approx(rewards[::4].mean())
+
+
+def test_groups_and_times_follow_their_tasks(read):
+    table = read(
+        "n,shop,day,a,b\n4,r,1970-01-05,5,6\n1,p,1970-01-02,1,2\n"
+        "3,q,1970-01-01 02:00:00+01:00,3,4\n2,p,1970-01-03,3,4\n",
+        Columns(task="n", group="shop", time="day"),
+    )
+    assert table.group.tolist() == [0, 0, 0, 1]
+    assert table.time.tolist() == [86400, 2 * 86400, 3600, 4 * 86400]
+
+
+def test_rows_of_an_item_are_added_up(read):
+    table = read(
+        "item,test,clicks,views,price,zip,week\n"
+        '"a ""b"",\nc",1,1,10,1,01,5\n'
+        "007,1,2,10,1,02,1\n007,2,3,30,5,03,2\n7,2,0,5,NA,,3\n"
+        "NA,3,1,1,2,01,4\nunseen,4,0,0,1,09,9\n",
+        replace(COUNTS, features=("price", "zip"), group="test", time="week"),
+    )
+    assert table.names.tolist() == ["007", "7", "NA", 'a "b",\nc']
+    assert table.successes.tolist() == [5, 0, 1, 1]
+    assert table.trials.tolist() == [40, 5, 1, 10]
+    assert_array_equal(table.features["price"], [4, np.nan, 2, 1])
+    assert table.features["zip"].tolist() == ["03", "", "01", "01"]
+    assert table.group.tolist() == [0, 0, 1, 0]
+    assert table.time.tolist() == [2, 3, 4, 5]
+
+
+def test_a_log_counts_each_row_as_a_trial_in_its_context(read):
+    table = read(
+        "arm,reward,device\nb,TRUE,web\na,false,app\na,true,web\na,true,web\n",
+        Columns(arm="arm", reward="reward", context="device", text="arm"),
+    )
+    assert table.text.tolist() == ["a", "b"]
+    assert table.contexts.names == ("app", "web")
+    assert table.contexts.successes.tolist() == [[0, 2], [0, 1]]
+    assert table.contexts.trials.tolist() == [[1, 2], [0, 1]]
+
+
+def test_items_without_names_have_one_order(read):
+    rows = ["0,10,1\n", "0,10,1\n", "3,7,2\n", "1,9,3\n"]
+    columns = Columns(successes="s", trials="n", features=("x",))
+    forward, backward = (read("s,n,x\n" + "".join(r), columns) for r in (rows, rows[::-1]))
+    assert len(set(forward.fingerprints)) == 4
+    assert_array_equal(forward.fingerprints, backward.fingerprints)
+    assert_array_equal(forward.trials, backward.trials)
+    assert dict(zip(forward.features["x"], forward.trials, strict=True)) == {1: 10, 2: 7, 3: 9}
+
+
+def test_parquet_keeps_names_and_values(tmp_path):
+    path = tmp_path / "table.parquet"
+    duckdb.connect().execute(f"COPY (SELECT 7 AS id, 0.1::DOUBLE / 3 AS a, 2 AS b) TO '{path}'")
+    table = read_table(path, Columns(task="id"))
+    assert table.arm_names == ("a", "b")
+    assert table.means.tolist() == [[0.1 / 3, 2]]
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match=r"table\.parquet"):
+        read_table(path)
+
+
+def test_paths_and_names_are_only_text(read, tmp_path):
+    read("task,a,b\nz,9.5,9.5\n", name="it's 1.csv")
+    table = read('task,"a"");--",b\nx,0.5,1.5\n', name="it's [1].csv")
+    assert table.arm_names == ('a");--', "b")
+    assert table.means.tolist() == [[0.5, 1.5]]
+    with pytest.raises(InputError, match="no such file"):
+        read_table(tmp_path / "*.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "message"),
+    [
+        ("", WIDE, "is empty"),
+        ("task,a,b\n", WIDE, "no rows"),
+        ("task,a,b\né,1,2\n".encode("cp1252"), WIDE, "not UTF-8"),
+        ('task,a,b\n"x,1,2\ny,3,4\n', WIDE, "quote"),
+        (CLEAN + "z,1,2,3\n", WIDE, "row 4 has more cells"),
+        (CLEAN + "z,1\nw,1,2\n", WIDE, "row 4 has fewer cells"),
+        (CLEAN + "Total,1,-1\n", WIDE, "row 4 looks like a row of totals"),
+        (CLEAN + "z,,1\n", WIDE, "row 4, column 'a': the cell is empty"),
+        (CLEAN + "z,1,inf\n", WIDE, "row 4, column 'b': 'inf' is not a finite number"),
+        (CLEAN + "z,1,soon\n", WIDE, "row 4, column 'b': 'soon'"),
+        ("task;a;b\nx;1,234;2\ny;3;4\n", WIDE, "row 2, column 'a': '1,234' is ambiguous"),
+        ("task,a,a\nx,1,2\n", WIDE, "2 arms are named 'a'"),
+        ("task,a,,b\nx,1,2,3\n", WIDE, "column 3 has values but no name"),
+        ("x,0.5,0.7\ny,0.1,0.2\n", WIDE, "add a header"),
+        ("shop,a,b\n1,0.5,0.7\n2,0.1,0.2\n", WIDE, "'shop' may be an id or an arm"),
+        ("a,b,shop\n.5,.7,1\n.1,.2,2\n.3,.4,3\n", WIDE, "'shop' may be an id or an arm"),
+        ("task,run_id,a,b\nx,1,2,3\n", WIDE, "'run_id' looks like an id"),
+        ("task,a,b\nx,1,2\n", Columns(time="day"), "--time_column: no columns are named 'day'"),
+        ("task,t,a,b\nx,01/02/03,1,2\n", Columns(time="t"), "not an unambiguous time"),
+        ("task,arm,reward\nx,a,1\nx,b,1\ny,a,1\n", LONG, "task 'y' has no reward for arm 'b'"),
+        ("task,arm,reward\nx,a,1\nx,,1\n", LONG, "row 3, column 'arm': the cell is empty"),
+        ("arm,reward\na,1\nb,0.5\n", LOG, "row 3, column 'reward': '0.5' is not 0 or 1"),
+        ("arm,reward,reward\na,1,0\n", LOG, "2 columns are named 'reward'"),
+        ("arm,reward\na,1\n", replace(LOG, features=("reward",)), "both name"),
+        ("item,clicks,views\na,1,9\na,3,2\n", COUNTS, "row 3, column 'clicks': '3' is more than"),
+        ("item,clicks,views\na,-1,9\n", COUNTS, "negative"),
+        ("item,clicks,views\na,0.5,9\n", COUNTS, "not a whole number"),
+        ("item;clicks;views\na;1;3.000\n", COUNTS, "'3.000' is ambiguous"),
+        ("item,clicks,views\na,0,0\n", COUNTS, "too little data"),
+        ("s,n,x\n1,2,$3\n", Columns(successes="s", trials="n", features=("x",)), "'$3' is not"),
+    ],
+)
+def test_a_fault_is_one_line_that_names_the_file_and_the_cause(read, content, columns, message):
+    with pytest.raises(InputError, match=rf"table\.csv: .*{re.escape(message)}") as error:
+        read(content, columns)
+    assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (Columns(successes="s"), "--trials_column"),
+        (Columns(task="t", arm="a"), "--reward_column"),
+        (Columns(successes="s", trials="n", reward="r"), "cannot be combined"),
+        (Columns(features=("x",)), "--feature_columns is for a table of items"),
+    ],
+)
+def test_columns_must_describe_one_form(columns, message):
+    with pytest.raises(InputError, match=message):
+        columns.form()
+
+
+@needs_shared
+def test_oboe():
+    table = read_table(SHARED / "oboe_errors.csv")
+    assert table.means.shape == (418, 219)
+    assert table.means[0, 0] == 0.03465158192567405
+    assert len(set(table.group)) == 408
+
+
+@needs_shared
+def test_upworthy():
+    table = read_table(
+        SHARED / "upworthy.csv",
+        Columns(
+            arm="headline", group="clickability_test_id", successes="clicks", trials="impressions"
+        ),
+    )
+    assert len(table) == 12_373  # 14 more differ only in the spaces around them.
+    assert table.trials.sum() == 81_024_151
+    assert np.bincount(table.group).max() == 21
