@@ -45,7 +45,7 @@ def open_sheet(path: Path, columns: Columns) -> Iterator["Sheet"]:
         if not path.is_file():
             raise InputError("is not a regular file" if path.exists() else "no such file")
         with tempfile.TemporaryDirectory(prefix="jaxbandits-") as scratch:
-            settings = {"memory_limit": "700MB", "threads": "2", "temp_directory": scratch}
+            settings = {"threads": "2", "temp_directory": scratch}
             with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as db:
                 db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
                 yield Sheet(db, path, columns)
@@ -81,17 +81,18 @@ class Sheet:
         if columns.form() != "wide":
             self.header = {position: names[position] for position in wanted}
 
+        # Past this limit DuckDB spills to disk, except for the buffers of each column.
+        db.execute(f"SET memory_limit = '{400 + 2 * len(self.header)}MB'")
         cells = [f"c{position}" for position in range(len(names))]
         last = max((position for position, name in enumerate(names) if name), default=0)
-        surplus = ", ".join(["''", *cells[last + 1 :]])
         kept = ", ".join(f"{_tidy(cells[i])} AS {cells[i]}" for i in self.header)
         db.execute(
             f"""CREATE TABLE cells AS
-            SELECT file_row, {kept}, trim(concat({surplus})) != '' AS too_long,
+            SELECT file_row, {kept}, {_any_filled(cells[last + 1 :])} AS too_long,
                    {"false" if is_parquet else f"c{last} IS NULL"} AS too_short,
                    regexp_full_match(c0::VARCHAR, '{_TOTAL}') AS is_total
             FROM (SELECT row_number() OVER () AS file_row, * FROM {source} AS _({",".join(cells)}))
-            WHERE file_row > {header_row} AND trim(concat({", ".join(cells)})) != ''""",
+            WHERE file_row > {header_row} AND {"true" if is_parquet else _any_filled(cells)}""",
             file,
         )
         self.size = self._one("SELECT count(*) FROM cells")[0]
@@ -272,6 +273,10 @@ def _parquet_names(db: duckdb.DuckDBPyConnection, file: dict[str, str]) -> list[
 def _tidy(cell: str) -> str:
     """SQL for a cell's text, the same whichever system saved it."""
     return f"coalesce(trim(nfc_normalize(replace({cell}::VARCHAR, e'\\r\\n', e'\\n'))), '')"
+
+
+def _any_filled(cells: Sequence[str]) -> str:
+    return f"trim(concat({', '.join(cells)})) != ''" if cells else "false"
 
 
 def _cells(columns: Sequence[int]) -> str:

@@ -131,6 +131,14 @@ def test_parquet_keeps_names_and_values(tmp_path):
         read_table(path)
 
 
+def test_parquet_may_hold_booleans_times_and_unused_nested_columns(tmp_path):
+    path = tmp_path / "log.parquet"
+    rows = "SELECT {'a': [1]} AS meta, 7 AS arm, true AS reward, DATE '1970-01-02' AS day"
+    duckdb.connect().execute(f"COPY ({rows}) TO '{path}'")
+    table = read_table(path, replace(LOG, time="day"))
+    assert (table.names[0], table.successes[0], table.time[0]) == ("7", 1, 86400)
+
+
 def test_paths_and_names_are_only_text(read, tmp_path):
     read("task,a,b\nz,9.5,9.5\n", name="it's 1.csv")
     table = read('task,"a"");--",b\nx,0.5,1.5\n', name="it's [1].csv")
