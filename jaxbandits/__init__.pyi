@@ -22,7 +22,7 @@ from .experiments.learning import train_model as train_model
 from .experiments.named import reproduce as reproduce
 from .experiments.study import Study as Study
 from .experiments.study import study_of_problem as study_of_problem
-from .experiments.study import study_of_table as study_of_table
+from .experiments.table_study import study_of_table as study_of_table
 from .experiments.workspace import Workspace as Workspace
 from .history import ItemHistory as ItemHistory
 from .history import TaskHistory as TaskHistory
@@ -71,5 +71,5 @@ from .training.beta import fit_neural_beta_prior as fit_neural_beta_prior
 from .training.diffusion import fit_diffusion_prior as fit_diffusion_prior
 from .training.gaussian import fit_diagonal_gaussian as fit_diagonal_gaussian
 from .training.gaussian import fit_full_gaussian as fit_full_gaussian
-from .training.gaussian import fit_gaussian_mixture as fit_gaussian_mixture
+from .training.gaussian_mixture import fit_gaussian_mixture as fit_gaussian_mixture
 from .training.loop import TrainingConfig as TrainingConfig

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
+
+from jaxbandits.simulation import Results
 
 
 class Estimate(NamedTuple):
@@ -11,6 +13,8 @@ class Estimate(NamedTuple):
 
     mean: np.ndarray
     stderr: np.ndarray
+    units: int
+    """The independent runs or groups behind it."""
 
 
 def estimate(values: np.ndarray, sources: np.ndarray | None = None) -> Estimate:
@@ -39,4 +43,14 @@ def estimate(values: np.ndarray, sources: np.ndarray | None = None) -> Estimate:
         variance = variance + np.maximum(between_runs, 0)
         units = min(runs, len(labels))
     correction = units / (units - 1) if units > 1 else np.nan
-    return Estimate(mean, np.sqrt(correction * variance) / runs)
+    return Estimate(mean, np.sqrt(correction * variance) / runs, units)
+
+
+def paired_difference(first: Results, second: Results) -> tuple[float, float, float]:
+    """The first's final regret less the second's on the runs they share, and its 95% interval."""
+    runs = min(len(first.regret), len(second.regret))
+    mean, stderr, units = estimate(
+        first.regret[:runs, -1] - second.regret[:runs, -1], first.sources[:runs]
+    )
+    margin = stats.t.ppf(0.975, units - 1) * stderr
+    return float(mean), float(mean - margin), float(mean + margin)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -34,7 +35,7 @@ def plot_regret(panel: Axes, results: Mapping[str, Results], title: str) -> None
     curves = {name: estimate(runs.regret, runs.sources) for name, runs in results.items()}
     palette = colormaps["tab10"]
     lines = {}
-    for index, (name, (mean, stderr)) in enumerate(curves.items()):
+    for index, (name, (mean, stderr, _)) in enumerate(curves.items()):
         rounds = np.insert(results[name].rounds, 0, 0)
         mean, stderr = np.insert(mean, 0, 0), np.insert(stderr, 0, 0)
         color, style = palette(index % palette.N), "-" if index < palette.N else "--"
@@ -63,6 +64,25 @@ def plot_regret(panel: Axes, results: Mapping[str, Results], title: str) -> None
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
+
+
+def plot_tasks(panel: Axes, means: np.ndarray, title: str, limits: tuple[float, float]) -> None:
+    """Tasks `[N, K]` as rows of cells, darker for higher means."""
+    panel.imshow(
+        means, cmap="Greys", vmin=limits[0], vmax=limits[1], aspect="auto", interpolation="nearest"
+    )
+    panel.set(xlabel="arm", ylabel="task")
+    panel.set_title(title, fontsize="medium")
+
+
+def plot_coverage(panel: Axes, curves: Mapping[str, tuple[Any, Any]], title: str) -> None:
+    """Measured against nominal coverage, from (nominal, measured) by name."""
+    panel.axline((0, 0), slope=1, color="grey", linewidth=0.8)
+    for name, (nominal, measured) in curves.items():
+        panel.plot(nominal, measured, "o-", markersize=3, label=name)
+    panel.set(xlabel="nominal coverage", ylabel="measured coverage", xlim=(0, 1), ylim=(0, 1))
+    panel.set_title(title, fontsize="medium")
+    panel.legend(frameon=False, fontsize="small")
 
 
 def png_bytes(figure: Figure) -> bytes:

@@ -46,13 +46,20 @@ class State(struct.PyTreeNode):
         arms: The arms on offer.
         evidence: The rewards so far.
         context: The current round's discrete context; always 0 in a problem without contexts.
+        pending: Pulls whose rewards are still awaited, `[K]`; None if rewards come at once.
         cache: Whatever else the policy keeps between rounds, such as a factored covariance.
     """
 
     arms: Arms
     evidence: Evidence
     context: jax.Array
+    pending: jax.Array | None = None
     cache: Any = None
+
+    @property
+    def started(self) -> jax.Array:
+        """Pulls per arm, `[K]`, the pending ones included."""
+        return self.evidence.count if self.pending is None else self.evidence.count + self.pending
 
 
 class Policy(struct.PyTreeNode):

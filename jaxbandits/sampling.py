@@ -2,7 +2,13 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
+
+
+def host_generator(key: jax.Array) -> np.random.Generator:
+    """A NumPy generator seeded by `key`, for one-off draws that are not worth compiling."""
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
 
 def fair_argmax(key: jax.Array, scores: jax.Array, allowed: ArrayLike = True) -> jax.Array:
@@ -18,6 +24,14 @@ def fair_argmax(key: jax.Array, scores: jax.Array, allowed: ArrayLike = True) ->
     # Integer tickets, since noise small enough to keep the order vanishes in float32.
     tickets = jax.random.bits(key, scores.shape, jnp.uint32) | 1
     return jnp.argmax(jnp.where(tied, tickets, 0))
+
+
+def sample_one_hot(key: jax.Array, log_weights: jax.Array) -> jax.Array:
+    """A one-hot draw `[..., M]` from each row of normalised `log_weights`, one uniform a row."""
+    size = log_weights.shape[-1]
+    below = jnp.cumsum(jnp.exp(log_weights[..., :-1]), axis=-1)
+    uniform = jax.random.uniform(key, (*log_weights.shape[:-1], 1))
+    return jnp.arange(size) == jnp.sum(below <= uniform, axis=-1, keepdims=True)
 
 
 def sample_beta(key: jax.Array, alpha: jax.Array, beta: jax.Array) -> jax.Array:

@@ -23,7 +23,7 @@ MAX_HORIZON = 100_000_000
 MAX_RUNS = 1_000_000
 CURVE_POINTS = 200
 
-_CPU_CHUNK_RUNS = (12, 256)  # Fewer starve the matrix kernels; more fall out of the cache.
+_CPU_CHUNK_RUNS = (24, 256)  # Fewer starve the matrix kernels; more fall out of the cache.
 _CPU_CHUNK_BYTES = 2**23
 _ACCELERATOR_CHUNK_BYTES = 2**28
 _CHUNKS_PER_WORKER = 4  # Progress is reported as chunks finish.
@@ -61,7 +61,7 @@ class Results:
     Attributes:
         rounds: The rounds at which the curves are recorded, `[P]`; the last is the horizon.
         regret: Cumulative pseudo-regret, `[R, P]`.
-        reward: Summed rewards, `[R]`.
+        reward: Summed rewards as the policy saw them, `[R]`.
         simple_regret: `[R]`.
         sources: `[R, S]`, the held-out groups behind each run.
         seconds: Wall time of the runs, without compilation.
@@ -76,10 +76,17 @@ class Results:
     seconds: float
     compile_seconds: float
 
+    def first(self, runs: int) -> "Results":
+        """The results that simulating only this many runs would have given."""
+        per_run = ("regret", "reward", "simple_regret", "sources")
+        return dataclasses.replace(self, **{name: getattr(self, name)[:runs] for name in per_run})
+
     def scaled(self, factor: float) -> "Results":
-        """These results with regrets, and rewards, in a unit `factor` times smaller."""
-        amounts = ("regret", "reward", "simple_regret")
-        changed: dict[str, Any] = {name: getattr(self, name) * np.float64(factor) for name in amounts}
+        """These results with regrets in a unit `factor` times smaller."""
+        amounts = ("regret", "simple_regret")
+        changed: dict[str, Any] = {
+            name: getattr(self, name) * np.float64(factor) for name in amounts
+        }
         return dataclasses.replace(self, **changed)
 
 
@@ -102,6 +109,7 @@ def curve_rounds(horizon: int) -> np.ndarray:
 class _Carry(NamedTuple):
     round: jax.Array
     state: State
+    reported: tuple[State, jax.Array] | None
     pulls: jax.Array
     regret: RunningSum
     reward: RunningSum
@@ -109,9 +117,11 @@ class _Carry(NamedTuple):
 
 
 def play(
-    policy: Policy, problem: Problem, task: Task, keys: RunKeys, horizon: int
+    policy: Policy, problem: Problem, task: Task, keys: RunKeys, horizon: int, batch_size: int = 1
 ) -> tuple[Outcome, State]:
     """One whole run as one scan. Pure: use it under your own `jit` and `vmap`.
+
+    With a `batch_size` above 1, the policy learns of rewards only after each whole batch.
 
     Returns:
         The outcome, and the policy's state after the last round.
@@ -123,12 +133,19 @@ def play(
     def step(carry: _Carry, _: None) -> tuple[_Carry, None]:
         context = problem.context(jax.random.fold_in(keys.contexts, carry.round), task)
         state = carry.state.replace(context=context)
-        arm = policy.choose(jax.random.fold_in(keys.policy, carry.round), state)
+        known, reported = state, carry.reported
+        if reported is not None:
+            is_due = carry.round % batch_size == 0
+            reported = jax.lax.cond(is_due, lambda: (state, carry.pulls), lambda: carry.reported)
+            pending = (carry.pulls - reported[1]).astype(jnp.float32)
+            known = reported[0].replace(context=context, pending=pending)
+        arm = policy.choose(jax.random.fold_in(keys.policy, carry.round), known)
         reward = problem.reward(reward_key(keys, arm, carry.pulls[arm]), means[context, arm])
         regret = carry.regret.add(gaps[context, arm])
         return _Carry(
             round=carry.round + 1,
             state=policy.update(state, arm, reward),
+            reported=reported,
             pulls=carry.pulls + (jnp.arange(task.arms.size) == arm),
             regret=regret,
             reward=carry.reward.add(reward),
@@ -137,10 +154,12 @@ def play(
             ),
         ), None
 
+    state, pulls = policy.init(task.arms), jnp.zeros(task.arms.size, jnp.int32)
     start = _Carry(
         round=jnp.zeros((), jnp.int32),
-        state=policy.init(task.arms),
-        pulls=jnp.zeros(task.arms.size, jnp.int32),
+        state=state,
+        reported=(state, pulls) if batch_size > 1 else None,
+        pulls=pulls,
         regret=RunningSum.of(0),
         reward=RunningSum.of(0),
         curve=jnp.zeros(len(rounds), jnp.float32),
@@ -151,20 +170,26 @@ def play(
     return Outcome(end.curve, end.reward.value, simple_regret, task.sources), end.state
 
 
-@partial(jax.jit, static_argnames="horizon")
+@partial(jax.jit, static_argnames=("horizon", "batch_size"))
 def _play_runs(
-    policy: Policy, problem: Problem, key: jax.Array, runs: jax.Array, horizon: int
+    policy: Policy, problem: Problem, key: jax.Array, runs: jax.Array, horizon: int, batch_size: int
 ) -> Outcome:
     def play_run(run: jax.Array) -> Outcome:
         keys = run_keys(key, run)
-        return play(policy, problem, problem.task_for_run(keys.task, run), keys, horizon)[0]
+        return play(
+            policy, problem, problem.task_for_run(keys.task, run), keys, horizon, batch_size
+        )[0]
 
     return jax.vmap(play_run)(runs)
 
 
-def check_size(horizon: int, runs: int) -> None:
+def check_size(horizon: int, runs: int, batch_size: int = 1) -> None:
     """Refuses a simulation outside the stated limits."""
-    for name, value, limit in (("horizon", horizon, MAX_HORIZON), ("runs", runs, MAX_RUNS)):
+    for name, value, limit in (
+        ("horizon", horizon, MAX_HORIZON),
+        ("runs", runs, MAX_RUNS),
+        ("batch_size", batch_size, MAX_HORIZON),
+    ):
         if not 1 <= value <= limit:
             raise InputError(f"{name} must be between 1 and {limit:,}, not {value:,}")
 
@@ -176,14 +201,15 @@ def simulate(
     *,
     horizon: int,
     runs: int,
+    batch_size: int = 1,
     progress: Progress = silent,
 ) -> Results:
     """Plays `runs` tasks for `horizon` rounds each.
 
     With the same `key`, every policy faces the same tasks and rewards, and run r is the same
-    whatever the number of runs.
+    whatever the number of runs. See `play` for `batch_size`.
     """
-    check_size(horizon, runs)
+    check_size(horizon, runs, batch_size)
     # XLA hardly spreads small operations over CPU cores, so each core gets its own chunks.
     workers = _cpu_cores() if jax.default_backend() == "cpu" else 1
     size = _chunk_size(policy, problem, runs, workers)
@@ -191,7 +217,11 @@ def simulate(
     policy, problem = jax.device_put((policy, problem))
 
     started = time.perf_counter()
-    compiled = _play_runs.lower(policy, problem, key, chunks[0], horizon).compile()
+    compiled = _play_runs.lower(policy, problem, key, chunks[0], horizon, batch_size).compile()
+    # jaxlib's batched LAPACK kernels wait for XLA's thread pool from inside it, so as many
+    # concurrent calls as cores deadlock.
+    if "custom-call" in compiled.as_text():
+        workers = 1
     compiled_at = time.perf_counter()
 
     def play_chunk(chunk: np.ndarray) -> Outcome:

@@ -21,13 +21,16 @@ study_flags.define(FLAGS)
 flags.DEFINE_list(
     "policies",
     None,
-    "Such as diffts,gts_full,ucb or psar,beta_nn,beta_ts; an unknown name lists them all. "
+    "Such as gittins,diffts,gts_full or psar,beta_nn,beta_ts; an unknown name lists them all. "
     "By default, those that suit the data and finish in minutes.",
     flag_values=FLAGS,
 )
 flags.DEFINE_string("prior", None, "A file from `jaxbandits train` to reuse.", flag_values=FLAGS)
 flags.DEFINE_integer("horizon", 1000, "Rounds per run.", lower_bound=1, flag_values=FLAGS)
 flags.DEFINE_integer("runs", 100, "Runs per policy.", lower_bound=1, flag_values=FLAGS)
+flags.DEFINE_integer(
+    "batch_size", 1, "Rewards return only after this many rounds.", lower_bound=1, flag_values=FLAGS
+)
 flags.DEFINE_string("out", None, "The folder for the results.", flag_values=FLAGS)
 
 
@@ -39,15 +42,15 @@ def _job() -> None:
         FLAGS.policies,
         horizon=FLAGS.horizon,
         runs=FLAGS.runs,
+        batch_size=FLAGS.batch_size,
         seed=FLAGS.seed,
         model=model,
         train_steps=FLAGS.train_steps,
         progress=runner.progress_bar,
     )
-    print(comparison.text())
     files = comparison.files(FLAGS.problem or Path(FLAGS.data).name, FLAGS.flag_values_dict())
     write_files({out / name: content for name, content in files.items()})
-    print(f"Wrote {', '.join(files)} to {out}")
+    print(f"Wrote {', '.join(files)} to {out}", comparison.text(), sep="\n\n")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -18,9 +18,8 @@ FLAGS = flags.FlagValues()
 study_flags.define(FLAGS)
 flags.DEFINE_string(
     "model",
-    None,
-    "The kind of prior, such as diffusion or flexible_nn; an unknown name lists them all. "
-    "By default, the best for the data.",
+    "best",
+    "The kind of prior, such as diffusion or flexible_nn; an unknown name lists them all.",
     flag_values=FLAGS,
 )
 flags.DEFINE_string("out", None, "The file to write.", flag_values=FLAGS)
@@ -30,10 +29,16 @@ def _job() -> None:
     out = runner.check_writable(FLAGS.out, folder=False)
     study = study_flags.build_study(FLAGS)
     model = jb.train_model(
-        study, FLAGS.model, seed=FLAGS.seed, train_steps=FLAGS.train_steps, progress=runner.progress_bar
+        study,
+        FLAGS.model,
+        seed=FLAGS.seed,
+        train_steps=FLAGS.train_steps,
+        progress=runner.progress_bar,
     )
     jb.save_model(out, model)
-    print(f"Wrote a {model.kind} prior, learned from {len(study.history):,} {study.kind}, to {out}")
+    print(
+        f"Wrote the {model.kind} prior, learned from {len(study.history):,} {study.kind}, to {out}"
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -20,6 +20,7 @@ def run(
         print(usage, "Flags:", *(_describe(values[name]) for name in values), sep="\n")
         return
     try:
+        values.unparse_flags()
         if stray := values(["jaxbandits", *arguments])[1:]:
             raise InputError(f"unexpected argument {stray[0]!r}: flags are written --name=value")
         job()

@@ -1,23 +1,31 @@
 """The flags that say what to learn from, shared by the scripts."""
 
-import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from absl import flags
 
+import jaxbandits as jb
+from jaxbandits.command_line.runner import progress_bar
 from jaxbandits.data.columns import Columns
 from jaxbandits.errors import InputError
 
-if TYPE_CHECKING:
-    from jaxbandits.data.model_file import Model
-    from jaxbandits.experiments.study import Study
-
+_TABLE_OPTIONS = (
+    "minimize",
+    "test_fraction",
+    "play_groups",
+    "pulls_per_cell",
+    "half_life",
+    "text_encoder",
+    "encoder_learning_rate",
+)
 _COLUMN_HELP = {
     "task": "The tasks' ids: needed for a long table, and for a wide one where not evident.",
     "arm": "The arm's or item's name. Rows of one item are added up.",
     "reward": "The reward, in a table with one row per task and arm or per trial.",
-    "successes": "An item's successes, such as clicks.",
-    "trials": "An item's trials, such as impressions.",
+    "successes": "A count of successes, such as clicks.",
+    "trials": "The trials behind the successes, or behind a mean reward.",
+    "text": "An item's text, which a pretrained encoder turns into features.",
+    "context": "A discrete context, such as the device, that an item's rate depends on.",
     "group": "Rows that share this column's value stay on one side of the split.",
     "time": "Holds out the latest rows by this column, instead of random ones.",
 }
@@ -27,7 +35,10 @@ def define(values: flags.FlagValues) -> None:
     """Adds the flags to `values`."""
     into: dict[str, Any] = {"flag_values": values}
     flags.DEFINE_string(
-        "problem", None, "A built-in problem: popular_niche, labeled_arms or mixture_beta.", **into
+        "problem",
+        None,
+        "A built-in problem: popular_niche, labeled_arms, mixture_beta, linear_beta or audiences.",
+        **into,
     )
     flags.DEFINE_string("data", None, "Your table instead: a CSV, TSV or Parquet file.", **into)
     for role, text in _COLUMN_HELP.items():
@@ -35,12 +46,39 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_list("feature_columns", [], "Items' numeric or categorical features.", **into)
     flags.DEFINE_bool("minimize", False, "Lower values in the table are better.", **into)
     flags.DEFINE_float(
-        "noise_std", None, "For tasks: the standard deviation of one reward, in its unit.", **into
+        "noise_std",
+        None,
+        "The standard deviation of one real-valued reward, unless repeated rewards show it.",
+        **into,
     )
     flags.DEFINE_float(
         "assumed_noise_std", None, "The noise that policies assume, if not the true one.", **into
     )
     flags.DEFINE_integer("arms", None, "For items: how many are drawn per run (10).", **into)
+    flags.DEFINE_bool(
+        "play_groups", False, "Play each held-out group of items as one task.", **into
+    )
+    flags.DEFINE_float(
+        "pulls_per_cell",
+        None,
+        "For tasks: each value is the noisy mean of this many rewards, not an exact one.",
+        **into,
+    )
+    flags.DEFINE_float(
+        "half_life",
+        None,
+        "Older rows count half as much for each such span of --time_column (days, for dates).",
+        **into,
+    )
+    flags.DEFINE_string(
+        "text_encoder",
+        None,
+        "A DistilBERT's folder, or its name on the Hub (distilbert/distilbert-base-uncased).",
+        **into,
+    )
+    flags.DEFINE_float(
+        "encoder_learning_rate", None, "Fine-tunes the text encoder at this rate.", **into
+    )
     flags.DEFINE_float("test_fraction", 0.25, "The share of the table that is held out.", **into)
     flags.DEFINE_integer("train_steps", None, "The most gradient steps for a network.", **into)
     flags.DEFINE_integer("seed", 0, "Seeds the split, the training and the runs.", **into)
@@ -52,22 +90,26 @@ def columns(values: flags.FlagValues) -> Columns:
     return Columns(features=tuple(values.feature_columns), **named)
 
 
-def build_study(values: flags.FlagValues, model: "Model | None" = None) -> "Study":
+def build_study(values: flags.FlagValues, model: "jb.Model | None" = None) -> "jb.Study":
     """The study that the flags describe."""
     if (values.problem is None) == (values.data is None):
         raise InputError("give either --problem=NAME or --data=FILE")
-    from jaxbandits.data.reading import read_table
-    from jaxbandits.experiments.study import study_of_problem, study_of_table
-
-    shared = {name: values[name].value for name in ("seed", "noise_std", "assumed_noise_std", "arms")}
+    shared = {
+        name: values[name].value for name in ("seed", "noise_std", "assumed_noise_std", "arms")
+    }
+    for_tables = {name: values[name].value for name in _TABLE_OPTIONS if values[name].present}
     if values.problem is not None:
-        if any(dataclasses.astuple(columns(values))) or values.minimize:
-            raise InputError("column flags and --minimize describe a --data file, not a --problem")
-        return study_of_problem(values.problem, **shared)
-    table = read_table(values.data, columns(values))
+        misplaced = [
+            *for_tables,
+            *(name for name in values if "_column" in name and values[name].value),
+        ]
+        if misplaced:
+            raise InputError(f"--{misplaced[0]} is for a --data file, not for a --problem")
+        return jb.study_of_problem(values.problem, **shared)
+    if values.text_column is None and for_tables.keys() & {"text_encoder", "encoder_learning_rate"}:
+        raise InputError("--text_encoder and --encoder_learning_rate need --text_column")
+    table = jb.read_table(values.data, columns(values))
     try:
-        return study_of_table(
-            table, minimize=values.minimize, test_fraction=values.test_fraction, model=model, **shared
-        )
+        return jb.study_of_table(table, model=model, progress=progress_bar, **shared, **for_tables)
     except InputError as error:
         raise InputError(f"{values.data}: {error}") from error

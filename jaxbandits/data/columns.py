@@ -31,6 +31,16 @@ class Columns:
         """The form of table that these columns describe."""
         roles = {role for role, _ in self.named()}
         counts, of_items = roles & {"successes", "trials"}, roles & {"features", "text", "context"}
+        if {"task", "arm", "reward"} <= roles and "successes" not in roles and not of_items:
+            return "long"
+        if (
+            {"task", "arm", "successes", "trials"} <= roles
+            and "reward" not in roles
+            and not of_items
+        ):
+            return "long"
+        if {"reward", "trials"} <= roles and not roles & {"task", "successes"}:
+            return "items"
         if counts:
             if clash := roles & {"task", "reward"}:
                 raise InputError(f"{flag(min(clash))} cannot be combined with {flag(min(counts))}")
@@ -49,7 +59,7 @@ class Columns:
                 f"{flag(min(of_items))} is for a table of items: give --successes_column and "
                 "--trials_column, or --arm_column and --reward_column without --task_column"
             )
-        return "long" if "arm" in roles else "wide"
+        return "wide"
 
 
 def flag(role: str) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class CategoricalFeature:
 
 @dataclass(frozen=True)
 class FeatureEncoder:
-    """How to encode each column. `dataclasses.asdict` gives JSON that `from_dict` restores."""
+    """How to encode each column."""
 
     numeric: tuple[NumericFeature, ...] = ()
     categorical: tuple[CategoricalFeature, ...] = ()
@@ -79,13 +79,6 @@ class FeatureEncoder:
         return cls(
             tuple(NumericFeature.fit(*column) for column in columns if _is_numeric(column[1])),
             tuple(CategoricalFeature.fit(*c) for c in columns if not _is_numeric(c[1])),
-        )
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(
-            tuple(NumericFeature(**feature) for feature in saved["numeric"]),
-            tuple(CategoricalFeature(f["name"], tuple(f["levels"])) for f in saved["categorical"]),
         )
 
     def encode(self, features: Mapping[str, np.ndarray], size: int) -> np.ndarray:

@@ -9,35 +9,30 @@ from safetensors import SafetensorError
 
 from jaxbandits.data import archive
 from jaxbandits.data.atomic import write_files
+from jaxbandits.data.columns import Columns
+from jaxbandits.data.encoding import Encoding, TextFeatures
 from jaxbandits.data.features import CategoricalFeature, FeatureEncoder, NumericFeature
 from jaxbandits.data.units import RewardUnit
 from jaxbandits.diffusion import Schedule
 from jaxbandits.errors import InputError
 from jaxbandits.networks.denoisers import MLPDenoiser, UNetDenoiser
-from jaxbandits.networks.sequence import BetaBernoulliNN, FlexibleNN
+from jaxbandits.networks.evidence import EvidenceNetwork
+from jaxbandits.networks.mixture import MixtureNetwork
+from jaxbandits.networks.sequence import BetaBernoulliNN, FlexibleNN, RateEnsemble
+from jaxbandits.networks.transformer import OutcomeTransformer
 from jaxbandits.priors.autoregressive import AutoregressivePrior
 from jaxbandits.priors.base import Prior
 from jaxbandits.priors.beta import BetaPrior, NeuralBetaPrior
 from jaxbandits.priors.diffusion import DiffusionPrior
+from jaxbandits.priors.evidence_diffusion import EvidenceDiffusionPrior
 from jaxbandits.priors.gaussian import DiagonalGaussian, FullGaussian, GaussianMixture
+from jaxbandits.priors.mixture import MixturePrior
+from jaxbandits.priors.regression import EnsemblePrior, NeuralLinear
+from jaxbandits.priors.transformer import TransformerPrior
+from jaxbandits.rules.dpt import DPT
 from jaxbandits.training.loop import TrainingCurve
 
 FORMAT_VERSION = 1
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Encoding:
-    """How a user's table becomes the arrays that a prior reads.
-
-    Attributes:
-        unit: Of the rewards.
-        arm_names: The order of the arms; empty for items.
-        features: Of items' feature columns; None for tasks and for built-in problems.
-    """
-
-    unit: RewardUnit = dataclasses.field(default_factory=RewardUnit)
-    arm_names: tuple[str, ...] = ()
-    features: FeatureEncoder | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,7 +49,7 @@ class Model:
     """
 
     kind: str
-    prior: Prior
+    prior: Prior | DPT
     encoding: Encoding
     problem: str | None
     trained_on: np.ndarray
@@ -67,20 +62,32 @@ _SAVED_TYPES: tuple[type, ...] = (
     BetaBernoulliNN,
     BetaPrior,
     CategoricalFeature,
+    Columns,
     DiagonalGaussian,
     DiffusionPrior,
+    DPT,
     Encoding,
+    EnsemblePrior,
+    EvidenceDiffusionPrior,
+    EvidenceNetwork,
     FeatureEncoder,
     FlexibleNN,
     FullGaussian,
     GaussianMixture,
+    MixtureNetwork,
+    MixturePrior,
     MLPDenoiser,
     Model,
     NeuralBetaPrior,
+    NeuralLinear,
     NumericFeature,
+    OutcomeTransformer,
+    RateEnsemble,
     RewardUnit,
     Schedule,
+    TextFeatures,
     TrainingCurve,
+    TransformerPrior,
     UNetDenoiser,
 )
 

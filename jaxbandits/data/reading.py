@@ -4,13 +4,22 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import Labels, connected, max_by, mean_by
 from jaxbandits.data.sheet import NUMBER, Sheet, open_sheet
-from jaxbandits.data.tables import ItemTable, TaskTable, fingerprint_tasks
+from jaxbandits.data.tables import (
+    MAX_CELLS,
+    ItemTable,
+    Refusal,
+    TaskTable,
+    check_counts,
+    fingerprint_tasks,
+    pooled_noise_std,
+)
 from jaxbandits.errors import InputError
 
 _FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
@@ -24,15 +33,15 @@ def read_table(
     """Reads a local CSV, TSV or Parquet file as the form of table that `columns` describes."""
     form = columns.form()
     with open_sheet(Path(path).expanduser(), columns) as sheet:
-        if form == "items":
-            return _read_items(sheet, columns)
-        return _read_wide(sheet, columns) if form == "wide" else _read_long(sheet, columns)
+        read = {"wide": _read_wide, "long": _read_long, "items": _read_items}[form]
+        return replace(read(sheet, columns), columns=columns)
 
 
 def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
     task, arms = _id_and_arms(sheet, columns)
     names = [sheet.header[arm] for arm in arms]
-    means = sheet.numbers(arms)
+    means = sheet.numbers(arms, allow_empty=True)
+    sheet.refuse(np.isnan(means).all(axis=1), arms[:1], "is empty, like all of its row")
     if columns.task is None:
         _refuse_hidden_id(names, means, has_id=task is not None)
     ids = None if task is None else sheet.labels(task).codes
@@ -101,39 +110,87 @@ def _refuse_hidden_id(names: list[str], means: np.ndarray, has_id: bool) -> None
         )
 
 
+class Outcomes(NamedTuple):
+    """What each row of a long table, an item table or a log reports.
+
+    Attributes:
+        totals: The sum of the row's rewards; NaN where a reward is still awaited.
+        trials: Their number.
+        is_binary: Whether every reward is known to be 0 or 1.
+        refuse: Raises for a row of the sheet.
+    """
+
+    totals: np.ndarray
+    trials: np.ndarray
+    is_binary: bool
+    refuse: Refusal
+
+
+def read_outcomes(sheet: Sheet, columns: Columns) -> Outcomes:
+    """Successes with trials, a mean reward with trials, or one reward a row."""
+    outcome = sheet.find(columns.successes or columns.reward or "")
+    counted = outcome if columns.trials is None else sheet.find(columns.trials)
+
+    def refuse(bad: np.ndarray, role: str, problem: str) -> None:
+        sheet.refuse(bad, [counted if role == "trials" else outcome], problem)
+
+    trials = np.ones(sheet.size) if columns.trials is None else sheet.counts(counted)
+    if columns.successes is not None:
+        totals = sheet.counts(outcome, allow_empty=True)
+        check_counts(np.nan_to_num(totals), trials, refuse)
+        return Outcomes(totals, trials, True, refuse)
+    check_counts(None, trials, refuse)
+    rewards = sheet.rewards(outcome)
+    is_binary = columns.trials is None and np.isin(rewards[~np.isnan(rewards)], (0, 1)).all()
+    return Outcomes(rewards * trials, trials, bool(is_binary), refuse)
+
+
+def _answered(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """(totals, trials), with no trials in a row that has no reward: it teaches nothing."""
+    is_awaited = np.isnan(outcomes.totals)
+    trials = np.where(is_awaited, 0, outcomes.trials)
+    if not trials.any():
+        raise InputError("too little data: no row has a reward")
+    return np.where(is_awaited, 0, outcomes.totals), trials
+
+
 def _read_long(sheet: Sheet, columns: Columns) -> TaskTable:
-    position = {role: sheet.find(name) for role, name in columns.named()}
-    tasks, arms = sheet.labels(position["task"]), sheet.labels(position["arm"])
+    outcomes = read_outcomes(sheet, columns)
+    totals, trials = _answered(outcomes)
+    rows = trials > 0
+    tasks, arms = (
+        sheet.labels(sheet.find(name or "")).take(rows) for name in (columns.task, columns.arm)
+    )
     shape = len(tasks.names), len(arms.names)
+    if shape[0] * shape[1] > MAX_CELLS:
+        raise InputError(f"{shape[0]:,} tasks by {shape[1]:,} arms exceed {MAX_CELLS:,} cells")
     cell = np.ravel_multi_index((tasks.codes, arms.codes), shape)
-    filled = np.unique(cell)
-    if len(filled) < shape[0] * shape[1]:
-        task, arm = divmod(int(np.sum(filled == np.arange(len(filled)))), shape[1])
-        raise InputError(
-            f"task {tasks.names[task]!r} has no reward for arm {arms.names[arm]!r}: "
-            "every task needs every arm"
-        )
+    rewards, trials = totals[rows] / trials[rows], trials[rows]
+    means, counts = np.full(shape, np.nan), np.bincount(cell, trials, shape[0] * shape[1])
+    means.flat[: cell.max() + 1] = mean_by(cell, rewards, trials)
+    # One value a cell, with no word of how many rewards it averages, is a table of true means.
+    is_exact = columns.trials is None and counts.max() == 1 and not outcomes.is_binary
     group, time = _labels(sheet, columns.group), _times(sheet, columns.time)
-    return TaskTable.from_arrays(
-        mean_by(cell, sheet.rewards(position["reward"])).reshape(shape),
+    table = TaskTable.from_arrays(
+        means,
         arms.names,
-        connected(tasks.codes, group.codes) if group else None,
-        None if time is None else max_by(tasks.codes, time),
+        connected(tasks.codes, group.codes[rows]) if group else None,
+        None if time is None else max_by(tasks.codes, time[rows]),
+        None if is_exact else counts.reshape(shape),
+        outcomes.is_binary,
+    )
+    return (
+        table
+        if outcomes.is_binary
+        else replace(table, noise_std=pooled_noise_std(cell, rewards, trials))
     )
 
 
 def _read_items(sheet: Sheet, columns: Columns) -> ItemTable:
-    position = {role: sheet.find(name) for role, name in columns.named()}
-    if columns.reward is None:
-        successes, trials = sheet.counts(position["successes"]), sheet.counts(position["trials"])
-    else:
-        successes, trials = sheet.rewards(position["reward"]), np.ones(sheet.size)
-        sheet.refuse(
-            (successes != 0) & (successes != 1),
-            [position["reward"]],
-            "is not 0 or 1, as an item's reward must be; for tasks by arms, add --task_column",
-        )
-        position["successes"] = position["trials"] = position["reward"]
+    outcomes = read_outcomes(sheet, columns)
+    if columns.context is not None and not outcomes.is_binary:
+        raise InputError("--context_column needs rewards of 0 or 1, or --successes_column")
+    successes, trials = _answered(outcomes)
     table = ItemTable.from_rows(
         successes,
         trials,
@@ -143,7 +200,8 @@ def _read_items(sheet: Sheet, columns: Columns) -> ItemTable:
         group=_labels(sheet, columns.group),
         time=_times(sheet, columns.time),
         context=_labels(sheet, columns.context),
-        refuse=lambda bad, role, problem: sheet.refuse(bad, [position[role]], problem),
+        is_binary=outcomes.is_binary,
+        refuse=outcomes.refuse,
     )
     return _in_fingerprint_order(table) if columns.arm is None else table
 

@@ -152,23 +152,24 @@ class Sheet:
             self.refuse(bad, columns, "is not a finite number")
         return values.reshape(self.size, len(columns))
 
-    def counts(self, column: int) -> np.ndarray:
+    def counts(self, column: int, *, allow_empty: bool = False) -> np.ndarray:
         """The column as numbers, where 3.000 might mean three thousand."""
         self.refuse(
             self._matches([column], _THOUSANDS),
             [column],
             "is ambiguous: write counts as whole numbers with no thousands separator",
         )
-        return self.numbers([column])[:, 0]
+        return self.numbers([column], allow_empty=allow_empty)[:, 0]
 
     def rewards(self, column: int) -> np.ndarray:
-        """The column as numbers, where true and false stand for 1 and 0."""
-        if self.share(column, "(?i)true|false") == 1:
-            return self._matches([column], "(?i)true").astype(np.float64)
-        return self.numbers([column])[:, 0]
+        """The column as numbers, where true and false stand for 1 and 0, and NaN for none."""
+        if self.share(column, f"(?i)true|false|{_MISSING}") == 1:
+            is_true = self._matches([column], "(?i)true")
+            return np.where(self._matches([column], _MISSING), np.nan, is_true)
+        return self.numbers([column], allow_empty=True)[:, 0]
 
     def times(self, column: int) -> np.ndarray:
-        """The column's numbers, or its dates as seconds since 1970."""
+        """The column's numbers, or its dates as days since 1970."""
         if self.share(column, NUMBER) > 0.5:
             return self.numbers([column])[:, 0]
         # Only a date that starts with a four-digit year has a single reading.
@@ -182,7 +183,7 @@ class Sheet:
             [column],
             "is not an unambiguous time: write a number, 2024-01-31 or 2024-01-31 14:05:00",
         )
-        return seconds
+        return seconds / 86_400
 
     def feature(self, column: int) -> np.ndarray | Labels:
         """The column as numbers or, if it holds words or codes such as 007, as labels."""

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import (
     Labels,
     connected,
@@ -20,7 +21,8 @@ from jaxbandits.data.grouping import (
 )
 from jaxbandits.errors import InputError
 
-MAX_CONTEXT_CELLS = 25_000_000
+MAX_CELLS = 25_000_000
+_FEWEST_REPEATS = 20
 
 Refusal = Callable[[np.ndarray, str, str], None]
 """Raises for the first marked row, if any, given (marks, the column's role, the problem)."""
@@ -31,11 +33,15 @@ class TaskTable:
     """N past tasks over the same K arms.
 
     Attributes:
-        means: `[N, K]` float64, in the user's units.
+        means: `[N, K]` float64, in the user's units; NaN where nothing was observed.
         arm_names: K distinct names.
         group: `[N]` integers. Equal rows, and rows that the user grouped, share one.
         time: `[N]` float64, larger is later.
         fingerprints: `[N]` uint64 of each task's (arm name, value) pairs, in any order.
+        counts: The rewards behind each mean, `[N, K]`; None if the means are exact.
+        is_binary: Whether the means are shares of rewards that are 0 or 1.
+        noise_std: That of one real-valued reward, where repeated rewards show it.
+        columns: The roles that the file was read by.
     """
 
     means: np.ndarray
@@ -43,6 +49,10 @@ class TaskTable:
     group: np.ndarray
     time: np.ndarray | None
     fingerprints: np.ndarray
+    counts: np.ndarray | None = None
+    is_binary: bool = False
+    noise_std: float | None = None
+    columns: Columns = field(default_factory=Columns)
 
     def __len__(self) -> int:
         return len(self.means)
@@ -54,9 +64,22 @@ class TaskTable:
         arm_names: Iterable[str] | None = None,
         group: ArrayLike | None = None,
         time: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        is_binary: bool = False,
     ) -> Self:
-        """Checks `means` `[N, K]` and keeps its order. Arms are named 0, 1, ... by default."""
-        means = _numbers("means", means, rank=2)
+        """Checks `means` `[N, K]` and keeps its order. Arms are named 0, 1, ... by default.
+
+        `counts` is `[N, K]`, or one number for every cell that is not NaN.
+        """
+        means = _numbers("means", means, rank=2, allow_nan=True)
+        if counts is not None:
+            if np.shape(counts) not in ((), means.shape):
+                raise InputError(f"counts must have shape {means.shape}, not {np.shape(counts)}")
+            counts = _numbers("counts", np.where(np.isnan(means), 0, counts), rank=2)
+            _refuse(counts < 0, "counts", "is negative")
+            means[counts == 0] = np.nan
+        _refuse(is_binary & ((means < 0) | (means > 1)), "means", "is not a rate from 0 to 1")
+        _refuse(np.isnan(means).all(axis=1), "means", "is a task with no observed arm")
         size, arms = means.shape
         names = tuple(map(str, range(arms) if arm_names is None else arm_names))
         if len(names) != arms:
@@ -70,7 +93,7 @@ class TaskTable:
         same_content = np.unique(fingerprints, return_inverse=True)[1]
         given = None if group is None else _labels("group", group, size).codes
         group = connected(np.arange(size), same_content, given)
-        return cls(means, names, group, _times(time, size), fingerprints)
+        return cls(means, names, group, _times(time, size), fingerprints, counts, is_binary)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +107,11 @@ class ContextCounts:
 
 @dataclass(frozen=True, eq=False)
 class ItemTable:
-    """N past items with binary outcomes. Every array has one entry per item.
+    """N past items. Every array has one entry per item.
 
     Attributes:
         names: strings.
-        successes: float64.
+        successes: float64; for real-valued rewards, their sum.
         trials: float64, each at least 1.
         features: by column name, float64 with NaN for empty cells, or else strings.
         text: strings.
@@ -96,6 +119,9 @@ class ItemTable:
         time: float64, the item's latest.
         fingerprints: uint64 of the item's name or, if it has none, of its content.
         contexts: the counts again, by context.
+        is_binary: Whether rewards are 0 or 1.
+        noise_std: That of one real-valued reward, where repeated rewards show it.
+        columns: The roles that the file was read by.
     """
 
     names: np.ndarray
@@ -107,6 +133,9 @@ class ItemTable:
     time: np.ndarray | None
     fingerprints: np.ndarray
     contexts: ContextCounts | None = None
+    is_binary: bool = True
+    noise_std: float | None = None
+    columns: Columns = field(default_factory=Columns)
 
     def __len__(self) -> int:
         return len(self.trials)
@@ -121,6 +150,7 @@ class ItemTable:
         names: ArrayLike | None = None,
         group: ArrayLike | None = None,
         time: ArrayLike | None = None,
+        is_binary: bool = True,
     ) -> Self:
         """Checks the arrays; `features` is `[N, D]` or a mapping of columns.
 
@@ -143,6 +173,7 @@ class ItemTable:
             names=None if names is None else _labels("names", names, size),
             group=None if group is None else _labels("group", group, size),
             time=_times(time, size),
+            is_binary=is_binary,
         )
 
     @classmethod
@@ -157,10 +188,11 @@ class ItemTable:
         group: Labels | None,
         time: np.ndarray | None,
         context: Labels | None = None,
+        is_binary: bool = True,
         refuse: Refusal | None = None,
     ) -> Self:
         """Adds typed rows up into items, holding one column of `features` at a time."""
-        _check_counts(successes, trials, refuse or _refuse)
+        check_counts(successes if is_binary else None, trials, refuse or _refuse)
         rows = trials > 0
         successes, trials = successes[rows], trials[rows]
         names, text, group, context = (
@@ -195,6 +227,8 @@ class ItemTable:
             time=item_time,
             fingerprints=fingerprints,
             contexts=_count_contexts(item, context, successes, trials) if context else None,
+            is_binary=is_binary,
+            noise_std=None if is_binary else pooled_noise_std(item, successes / trials, trials),
         )
 
 
@@ -219,23 +253,36 @@ def _count_contexts(
     item: np.ndarray, context: Labels, successes: np.ndarray, trials: np.ndarray
 ) -> ContextCounts:
     items, contexts = int(item.max()) + 1, len(context.names)
-    if items * contexts > MAX_CONTEXT_CELLS:
+    if items * contexts > MAX_CELLS:
         raise InputError(
             f"--context_column: {items:,} items in {contexts:,} contexts exceed "
-            f"{MAX_CONTEXT_CELLS:,} pairs: use coarser contexts"
+            f"{MAX_CELLS:,} pairs: use coarser contexts"
         )
     cell = item * contexts + context.codes
     totals = [np.bincount(cell, counts, items * contexts) for counts in (successes, trials)]
     return ContextCounts(tuple(context.names), *(total.reshape(items, -1) for total in totals))
 
 
-def _check_counts(successes: np.ndarray, trials: np.ndarray, refuse: Refusal) -> None:
+def check_counts(successes: np.ndarray | None, trials: np.ndarray, refuse: Refusal) -> None:
+    """Refuses what cannot be counts. Real-valued rewards have no `successes`."""
     for role, counts in (("successes", successes), ("trials", trials)):
-        refuse(counts < 0, role, "is a negative count")
-        refuse(counts % 1 != 0, role, "is not a whole number")
-    refuse(successes > trials, "successes", "is more than the row's trials")
+        if counts is not None:
+            refuse(counts < 0, role, "is a negative count")
+            refuse(counts % 1 != 0, role, "is not a whole number")
+    if successes is not None:
+        refuse(successes > trials, "successes", "is more than the row's trials")
     if not trials.any():
-        raise InputError("too little data: no item has any trials")
+        raise InputError("too little data: no row has any trials")
+
+
+def pooled_noise_std(owner: np.ndarray, means: np.ndarray, counts: np.ndarray) -> float | None:
+    """The standard deviation of one reward, from how the rows of each owner differ.
+
+    None if too few rows repeat an owner to tell it within about 15%, or if they never differ.
+    """
+    repeats = len(owner) - np.count_nonzero(np.bincount(owner))
+    squares = counts @ (means - mean_by(owner, means, counts)[owner]) ** 2
+    return float(np.sqrt(squares / repeats)) if repeats >= _FEWEST_REPEATS and squares else None
 
 
 def _refuse(bad: np.ndarray, name: str, problem: str) -> None:
@@ -243,14 +290,14 @@ def _refuse(bad: np.ndarray, name: str, problem: str) -> None:
         raise InputError(f"{name}{np.argwhere(bad)[0].tolist()} {problem}")
 
 
-def _numbers(name: str, values: ArrayLike, rank: int) -> np.ndarray:
+def _numbers(name: str, values: ArrayLike, rank: int, allow_nan: bool = False) -> np.ndarray:
     try:
         array = np.array(values, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from error
     if array.ndim != rank or not len(array):
         raise InputError(f"{name} must be non-empty with {rank} axes, not of shape {array.shape}")
-    _refuse(~np.isfinite(array), name, "is not a finite number")
+    _refuse(np.isinf(array) if allow_nan else ~np.isfinite(array), name, "is not a finite number")
     return array
 
 
@@ -270,7 +317,7 @@ def _times(values: ArrayLike | None, size: int) -> np.ndarray | None:
         return None
     array = _column("time", values, size)
     if array.dtype.kind == "M":
-        array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "D")
     return _numbers("time", array, rank=1)
 
 

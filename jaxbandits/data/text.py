@@ -19,6 +19,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from jaxbandits.data import archive
 from jaxbandits.data.atomic import write_files
 from jaxbandits.errors import InputError
 from jaxbandits.networks.distilbert import ACTIVATIONS, DistilBert
@@ -40,16 +41,25 @@ class TextEncoder:
         identity: A hash of the contents of the configuration, the weights and the tokenizer.
         weights_file: Its `model.safetensors`.
         tokenizer_file: Its `tokenizer.json`.
+        tuned_params: Variables that replace those of the file.
     """
 
     network: DistilBert
     identity: str
     weights_file: Path
     tokenizer_file: Path
+    tuned_params: Any = None
+
+    def with_params(self, params: Any) -> "TextEncoder":
+        """This encoder with fine-tuned variables, and so with its own cache of embeddings."""
+        identity = archive.digest(*archive.flatten((self.identity, params), str))
+        return dataclasses.replace(self, identity=identity, tuned_params=params)
 
     @functools.cached_property
     def params(self) -> Any:
         """The network's variables in float32. A checkpoint's task heads are left out."""
+        if self.tuned_params is not None:
+            return self.tuned_params
         token = np.ones((1, 1), np.int32)
         template = jax.eval_shape(self.network.init, jax.random.key(0), token, token)
         with _reading(self.weights_file):

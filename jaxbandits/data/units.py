@@ -22,9 +22,20 @@ class RewardUnit:
 
     @classmethod
     def fit(cls, values: np.ndarray, minimize: bool) -> Self:
-        """The unit in which `values` have mean 0 and standard deviation 1."""
-        return cls(float(values.mean()), float(values.std()) or 1.0, minimize)
+        """The unit in which `values`, NaN aside, have mean 0 and standard deviation 1."""
+        return cls(float(np.nanmean(values)), float(np.nanstd(values)) or 1.0, minimize)
 
-    def standardize(self, values: np.ndarray) -> np.ndarray:
-        """The user's values as rewards, where higher is better."""
-        return (values - self.shift) / (-self.scale if self.minimize else self.scale)
+    @classmethod
+    def binary(cls, minimize: bool) -> Self:
+        """The unit that keeps rewards 0 or 1; to minimize swaps them."""
+        return cls(float(minimize), 1.0, minimize)
+
+    def standardize(self, totals: np.ndarray, count: np.ndarray | int = 1) -> np.ndarray:
+        """The user's values, each a sum of `count`, as rewards for which higher is better."""
+        return (totals - self.shift * count) / (-self.scale if self.minimize else self.scale)
+
+    def restore(self, rewards: np.ndarray) -> np.ndarray:
+        """The inverse of `standardize`."""
+        return self.shift + np.asarray(rewards, np.float64) * (
+            -self.scale if self.minimize else self.scale
+        )

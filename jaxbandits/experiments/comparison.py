@@ -9,13 +9,16 @@ from jaxbandits.data import reports
 from jaxbandits.data.model_file import Model
 from jaxbandits.errors import InputError
 from jaxbandits.experiments import catalog
-from jaxbandits.experiments.learning import PriorStore
+from jaxbandits.experiments.learning import BEST, Learner
+from jaxbandits.experiments.recommendation import recommend
 from jaxbandits.experiments.seeds import named_key
 from jaxbandits.experiments.study import Study
 from jaxbandits.experiments.summaries import curve_rows, summary_rows
 from jaxbandits.policy import Policy
 from jaxbandits.progress import ProgressFactory, all_silent
 from jaxbandits.simulation import Results, check_size, simulate
+
+_PRINTED = ("policy", "regret", "stderr", "seconds", "p95", "excess", "excess_low", "excess_high")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,28 +27,33 @@ class Comparison:
 
     Attributes:
         results: By policy. Regrets are in the user's unit.
-        left_out: Default policies that were not run, with the reason.
+        notes: Which prior was chosen, and which default policies were left out and why.
+        recommendation: Whether the learned prior helps, in plain words.
     """
 
     results: Mapping[str, Results]
-    left_out: Mapping[str, str]
+    notes: Sequence[str]
+    recommendation: str
 
     def summary(self) -> list[dict[str, Any]]:
         """A row per policy."""
-        return summary_rows(self.results)
+        rows = summary_rows(self.results)
+        return [
+            {**{name: row[name] for name in _PRINTED[:3]}, "seconds": round(runs.seconds, 4), **row}
+            for row, runs in zip(rows, self.results.values(), strict=True)
+        ]
 
     def text(self) -> str:
-        """The table to print, best policy first."""
-        shown = ("policy", "regret", "stderr", "seconds", "simple_regret", "success_rate")
+        """The table, best policy first, then the notes and the recommendation."""
         rows = sorted(self.summary(), key=lambda row: row["regret"])
-        table = reports.text_table([{name: row[name] for name in shown} for row in rows])
-        notes = [f"{name} was left out: {reason}." for name, reason in self.left_out.items()]
-        return "\n".join([table, *notes])
+        table = reports.text_table([{name: row[name] for name in _PRINTED} for row in rows])
+        legend = "excess: regret above the first row's on the same tasks, with its 95% interval."
+        return "\n".join([table, "", legend, *self.notes, self.recommendation])
 
     def files(self, title: str, settings: Mapping[str, Any]) -> dict[str, bytes]:
         """The contents of the result files, by name."""
         runs = len(next(iter(self.results.values())).regret)
-        figure, (panel,) = plotting.panels(size=(7.0, 5.0))
+        figure, (panel,) = plotting.panels(size=(7.0, 5.2))
         plotting.plot_regret(panel, self.results, f"{title}: {runs:,} runs, ± 1 standard error")
         return {
             "summary.csv": reports.csv_bytes(self.summary()),
@@ -61,6 +69,7 @@ def compare(
     *,
     horizon: int = 1000,
     runs: int = 100,
+    batch_size: int = 1,
     seed: int = 0,
     model: Model | None = None,
     custom: Mapping[str, Policy] | None = None,
@@ -72,42 +81,65 @@ def compare(
     Args:
         study: From `study_of_problem` or `study_of_table`.
         policies: Names from the catalogue; by default those that suit and finish in minutes.
+            `gittins` and `thompson` each bring the same rule on a simple prior with them.
         horizon: Rounds per run.
         runs: Runs per policy.
+        batch_size: Rounds between two deliveries of rewards.
         seed: For training and for the runs.
-        model: A saved prior, used instead of training one of its kind.
+        model: A saved prior, used instead of training one.
         custom: Your own policies, by name. They see rewards in the study's standard unit.
-        train_steps: See `train_model`.
+        train_steps: Replaces the most gradient steps that a network takes.
         progress: Opens a progress report.
     """
-    check_size(horizon, runs)
-    left_out: dict[str, str] = {}
-    if policies is None:
-        policies, left_out = catalog.default_policies(study, horizon * runs)
-        if model is not None and not _users_of(model, policies, study):
-            policies = [*_users_of(model, list(catalog.POLICIES), study)[:1], *policies]
-            left_out.pop(policies[0], None)
-    names = [*policies, *(custom or {})]
-    if not names or len(set(names)) < len(names):
-        raise InputError(f"name at least one policy, and none twice, not: {', '.join(names)}")
-    recipes = {name: catalog.recipe_for(name, study) for name in policies}
-    priors = PriorStore(study, model, seed=seed, train_steps=train_steps, progress=progress)
-    if model is not None and not _users_of(model, policies, study):
-        raise InputError(f"none of these policies uses the saved prior, which is {model.kind!r}")
+    check_size(horizon, runs, batch_size)
+    if not study.can_be_played:
+        raise InputError("nothing is held out to compare on: --test_fraction must be above 0")
+    learner = Learner(study, seed=seed, train_steps=train_steps, progress=progress)
+    if model is not None:
+        learner.adopt(model)
+    names, notes = _choose(policies, learner, horizon, runs)
+    if not (names or custom) or set(names) & set(custom or ()):
+        raise InputError("name at least one policy, and give custom ones names of their own")
 
-    built = {}
-    for name, recipe in recipes.items():
-        kind = recipe.priors[study.kind]
-        built[name] = recipe.build(catalog.Parts(kind and priors[kind], study, horizon))
-    key, scale = named_key(seed, "test"), study.encoding.unit.scale
+    built = {name: catalog.build_policy(name, learner, horizon) for name in names}
+    if BEST in learner.models:
+        notes.insert(0, f"The prior of gittins and thompson is {learner.models[BEST].kind}.")
+    key, sizes = (
+        named_key(seed, "test"),
+        {"horizon": horizon, "runs": runs, "batch_size": batch_size},
+    )
     results = {
-        name: simulate(
-            key, policy, study.problem, horizon=horizon, runs=runs, progress=progress(name)
-        ).scaled(scale)
+        name: simulate(key, policy, study.problem, progress=progress(name), **sizes).scaled(
+            study.encoding.unit.scale
+        )
         for name, policy in {**built, **(custom or {})}.items()
     }
-    return Comparison(results, left_out)
+    learned = [name for name in names if catalog.is_learned(name, study)]
+    return Comparison(
+        results, notes, recommend(results, learned, [name for name in names if name not in learned])
+    )
 
 
-def _users_of(model: Model, policies: Sequence[str], study: Study) -> list[str]:
-    return [name for name in policies if catalog.POLICIES[name].priors.get(study.kind) == model.kind]
+def _choose(
+    asked: Sequence[str] | None, learner: Learner, horizon: int, runs: int
+) -> tuple[list[str], list[str]]:
+    """The policies to play, all checked before any training, and notes on those left out."""
+    study, saved = learner.study, learner.models
+    names, left_out = (
+        catalog.default_policies(study, horizon, runs) if asked is None else (list(asked), {})
+    )
+
+    def users(names: Sequence[str]) -> list[str]:
+        return [name for name in names if catalog.prior_of(name, study) in saved]
+
+    if not users(names) and saved:
+        if asked is not None:
+            raise InputError(
+                f"none of these policies uses the saved prior, which is {next(iter(saved))}"
+            )
+        names = users(catalog.suitable_policies(study))[:1] + names
+    names += filter(None, [catalog.simple_counterpart(name, study) for name in names])
+    notes = [
+        f"{name} was left out: {reason}." for name, reason in left_out.items() if name not in names
+    ]
+    return list(dict.fromkeys(names)), notes

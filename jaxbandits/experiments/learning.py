@@ -1,20 +1,35 @@
 """Every prior that can be learned from a study, by name."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
-
-import jax
 
 from jaxbandits.data.model_file import Model
 from jaxbandits.errors import InputError
 from jaxbandits.experiments.seeds import named_key
 from jaxbandits.experiments.study import Kind, Study
+from jaxbandits.history import TaskHistory
 from jaxbandits.networks.denoisers import UNetDenoiser
-from jaxbandits.priors.base import Prior
+from jaxbandits.networks.sequence import RateEnsemble
 from jaxbandits.progress import ProgressFactory, all_silent
-from jaxbandits.training import autoregressive, beta, diffusion, gaussian
-from jaxbandits.training.loop import TrainingConfig, TrainingCurve
+from jaxbandits.training import (
+    autoregressive,
+    beta,
+    diffusion,
+    dpt,
+    evidence_diffusion,
+    gaussian,
+    gaussian_mixture,
+    mixture,
+    regression,
+    transformer,
+)
+from jaxbandits.training.loop import TrainingConfig
+
+TASKS = (Kind.TASKS, Kind.BINARY_TASKS)
+BINARY_ITEMS = (Kind.ITEMS, Kind.CONTEXTUAL_ITEMS)
+BEST = "best"
 
 
 class PriorRecipe(NamedTuple):
@@ -22,97 +37,195 @@ class PriorRecipe(NamedTuple):
 
     Attributes:
         kinds: The studies that it suits.
-        fit: (key, study) -> prior or, for a network, (key, study, config=, progress=) ->
-            (prior, curve).
+        fit: A function of the named `inputs`; a network's also takes `config` and `progress`,
+            and returns its training curve too.
+        inputs: "key", "exact_history", or attributes of the study.
         config: A network's training settings.
     """
 
-    kinds: tuple[Kind, ...]
+    kinds: Collection[Kind]
     fit: Callable[..., Any]
+    inputs: tuple[str, ...]
     config: TrainingConfig | None = None
 
 
-def _on_tasks(fit: Callable[..., Any], config: TrainingConfig | None = None, **fixed: Any) -> PriorRecipe:
-    def fit_study(key: jax.Array, study: Study, **options: Any) -> Any:
-        return fit(key, study.history, study.noise_std, **fixed, **options)
-
-    return PriorRecipe(("tasks",), fit_study, config)
-
-
-def _on_items(fit: Callable[..., Any], config: TrainingConfig | None = None, **fixed: Any) -> PriorRecipe:
-    def fit_study(key: jax.Array, study: Study, **options: Any) -> Any:
-        return fit(key, study.history, **fixed, **options)
-
-    return PriorRecipe(("items",), fit_study, config)
-
+_EXACT_TASKS = ("key", "exact_history", "reward_std")
+_ANY_REWARDS = ("key", "history", "noise_std")
+_ITEMS = ("key", "history")
 
 PRIORS: dict[str, PriorRecipe] = {
-    "diffusion": _on_tasks(diffusion.fit_diffusion_prior, diffusion.DEFAULT_TRAINING),
-    "diffusion_unet": _on_tasks(
-        diffusion.fit_diffusion_prior, diffusion.PAPER_TRAINING, network=UNetDenoiser()
+    "evidence_diffusion": PriorRecipe(
+        TASKS,
+        evidence_diffusion.fit_evidence_diffusion_prior,
+        _ANY_REWARDS,
+        evidence_diffusion.DEFAULT_TRAINING,
     ),
-    "diagonal_gaussian": _on_tasks(lambda key, *data: gaussian.fit_diagonal_gaussian(*data)),
-    "full_gaussian": _on_tasks(gaussian.fit_full_gaussian),
-    "gaussian_mixture": _on_tasks(gaussian.fit_gaussian_mixture),
-    "beta": _on_items(lambda key, history: beta.fit_beta_prior(history)),
-    "beta_nn": _on_items(beta.fit_neural_beta_prior, beta.DEFAULT_TRAINING),
-    "flexible_nn": _on_items(autoregressive.fit_autoregressive_prior, autoregressive.DEFAULT_TRAINING),
+    "diffusion": PriorRecipe(
+        TASKS, diffusion.fit_diffusion_prior, _EXACT_TASKS, diffusion.DEFAULT_TRAINING
+    ),
+    "diffusion_unet": PriorRecipe(
+        TASKS,
+        functools.partial(diffusion.fit_diffusion_prior, network=UNetDenoiser()),
+        _EXACT_TASKS,
+        diffusion.PAPER_TRAINING,
+    ),
+    "diagonal_gaussian": PriorRecipe(
+        TASKS, gaussian.fit_diagonal_gaussian, ("history", "reward_std")
+    ),
+    "full_gaussian": PriorRecipe(
+        TASKS, gaussian.fit_full_gaussian, ("exact_history", "reward_std")
+    ),
+    "gaussian_mixture": PriorRecipe(TASKS, gaussian_mixture.fit_gaussian_mixture, _EXACT_TASKS),
+    "mixture_nn": PriorRecipe(
+        (*BINARY_ITEMS, Kind.REAL_ITEMS),
+        mixture.fit_mixture_prior,
+        _ANY_REWARDS,
+        mixture.DEFAULT_TRAINING,
+    ),
+    "gaussian": PriorRecipe(
+        [Kind.REAL_ITEMS], gaussian.fit_item_gaussian, ("history", "noise_std")
+    ),
+    "beta": PriorRecipe(BINARY_ITEMS, beta.fit_beta_prior, ("history",)),
+    "beta_nn": PriorRecipe(BINARY_ITEMS, beta.fit_neural_beta_prior, _ITEMS, beta.DEFAULT_TRAINING),
+    "flexible_nn": PriorRecipe(
+        BINARY_ITEMS,
+        autoregressive.fit_autoregressive_prior,
+        _ITEMS,
+        autoregressive.DEFAULT_TRAINING,
+    ),
+    "transformer": PriorRecipe(
+        BINARY_ITEMS, transformer.fit_transformer_prior, _ITEMS, transformer.DEFAULT_TRAINING
+    ),
+    "neural_linear": PriorRecipe(
+        BINARY_ITEMS, regression.fit_neural_linear, _ITEMS, regression.DEFAULT_TRAINING
+    ),
+    "ensemble": PriorRecipe(
+        BINARY_ITEMS, regression.fit_ensemble, _ITEMS, regression.DEFAULT_TRAINING
+    ),
+    "randomized_ensemble": PriorRecipe(
+        BINARY_ITEMS,
+        functools.partial(regression.fit_ensemble, network=RateEnsemble(prior_scale=1.0)),
+        _ITEMS,
+        regression.DEFAULT_TRAINING,
+    ),
+    "dpt": PriorRecipe(BINARY_ITEMS, dpt.fit_dpt, _ITEMS, dpt.DEFAULT_TRAINING),
 }
 
-DEFAULT_PRIORS: dict[Kind, str] = {"tasks": "diffusion", "items": "beta_nn"}
+
+def _call(label: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+class Learner:
+    """Learns a study's priors, each once and only when it is first asked for.
+
+    Attributes:
+        study: Only its history is read.
+        seed: Each prior has its own stream, so it does not depend on which others are learned.
+        train_steps: Replaces the most gradient steps that a network takes.
+        progress: Opens a progress report.
+        call: Makes each fit; `Workspace.piece` here saves them.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        *,
+        seed: int = 0,
+        train_steps: int | None = None,
+        progress: ProgressFactory = all_silent,
+        call: Callable[..., Any] = _call,
+    ) -> None:
+        self.study, self.seed, self.train_steps = study, seed, train_steps
+        self.progress, self.call = progress, call
+        self.models: dict[str, Model] = {}
+
+    def adopt(self, model: Model) -> None:
+        """Uses a saved model for its kind and, if it has marginals, as the best prior."""
+        if model.problem != self.study.name:
+            source = "a table" if model.problem is None else f"--problem={model.problem}"
+            raise InputError(f"the prior was trained on {source}, and does not suit this problem")
+        if model.problem is None and model.encoding is not self.study.encoding:
+            raise InputError(
+                "pass the model to study_of_table too, so that its rows are not held out"
+            )
+        self.models[model.kind] = model
+        if hasattr(model.prior, "provides") and model.prior.provides("marginals"):
+            self.models[BEST] = model
+
+    def model(self, kind: str) -> Model:
+        """The model of one of `PRIORS`, or the `BEST` for this study."""
+        if kind not in self.models:
+            self.models[kind] = self._best() if kind == BEST else self._fit(kind)
+        return self.models[kind]
+
+    def _fit(self, kind: str) -> Model:
+        study = self.study
+        suitable = [name for name, recipe in PRIORS.items() if study.kind in recipe.kinds]
+        if kind not in suitable:
+            raise InputError(
+                f"no prior {kind!r} for {study.kind}: choose from {', '.join([BEST, *suitable])}"
+            )
+        _, fit, names, config = PRIORS[kind]
+        label, inputs = f"training {kind}", [self._input(name, kind) for name in names]
+        if config is None:
+            prior, curve = self.call(label, fit, *inputs), None
+        else:
+            if self.train_steps is not None:
+                config = dataclasses.replace(config, steps=self.train_steps)
+            prior, curve = self.call(
+                label, fit, *inputs, config=config, progress=self.progress(label)
+            )
+        return Model(kind, prior, study.encoding, study.name, study.trained_on, curve)
+
+    def _input(self, name: str, kind: str) -> Any:
+        if name == "key":
+            return named_key(self.seed, f"train {kind}")
+        return self._exact_history if name == "exact_history" else getattr(self.study, name)
+
+    @functools.cached_property
+    def _exact_history(self) -> TaskHistory:
+        """The history or, for priors that cannot take noise and holes, a posterior draw of it."""
+        history: Any = self.study.history
+        if history.is_exact:
+            return history
+        prior: Any = self.model("evidence_diffusion").prior
+        return evidence_diffusion.completed(named_key(self.seed, "complete"), prior, history)
+
+    def _best(self) -> Model:
+        if self.study.kind == Kind.CONTEXTUAL_ITEMS:
+            return self.model("transformer")
+        if self.study.kind not in TASKS:
+            return self.model("mixture_nn")
+        network = self.model("evidence_diffusion")
+        if self.study.kind == Kind.BINARY_TASKS:
+            return network
+        # A short history suits a prior with few parameters, so validation tasks decide.
+        mixture_model: Any = self.model("gaussian_mixture")
+        widened = dataclasses.replace(
+            mixture_model, prior=mixture_model.prior.with_wide_components()
+        )
+        key, history = named_key(self.seed, "choose"), self.study.history
+        return min(
+            (network, widened),
+            key=lambda model: self.call(
+                "choosing",
+                evidence_diffusion.validation_loss,
+                key,
+                model.prior,
+                history,
+                self.study.noise_std,
+            ),
+        )
 
 
 def train_model(
     study: Study,
-    kind: str | None = None,
+    kind: str = BEST,
     *,
     seed: int = 0,
     train_steps: int | None = None,
     progress: ProgressFactory = all_silent,
 ) -> Model:
-    """Learns a prior from the study's history.
-
-    Args:
-        study: Only its history is read.
-        kind: One of `PRIORS`; by default the best for this kind of study.
-        seed: With the same seed, `compare` would learn exactly this prior.
-        train_steps: Replaces the most gradient steps that a network takes.
-        progress: Opens a progress report.
-    """
-    kind = kind or DEFAULT_PRIORS[study.kind]
-    suitable = [name for name, recipe in PRIORS.items() if study.kind in recipe.kinds]
-    if kind not in suitable:
-        raise InputError(f"no prior {kind!r} for {study.kind}: choose from {', '.join(suitable)}")
-    _, fit, config = PRIORS[kind]
-    key = named_key(seed, f"train {kind}")
-    curve: TrainingCurve | None = None
-    if config is None:
-        prior = fit(key, study)
-    else:
-        config = config if train_steps is None else dataclasses.replace(config, steps=train_steps)
-        prior, curve = fit(key, study, config=config, progress=progress(f"training {kind}"))
-    return Model(kind, prior, study.encoding, study.name, study.trained_on, curve)
-
-
-class PriorStore:
-    """The priors of one comparison: each learned once, on first use, unless it was saved."""
-
-    def __init__(self, study: Study, model: Model | None = None, **training: Any) -> None:
-        """`training` holds the keyword arguments of `train_model`."""
-        self._study, self._training = study, training
-        self._priors = {} if model is None else {model.kind: _adopt(model, study)}
-
-    def __getitem__(self, kind: str) -> Any:
-        if kind not in self._priors:
-            self._priors[kind] = train_model(self._study, kind, **self._training).prior
-        return self._priors[kind]
-
-
-def _adopt(model: Model, study: Study) -> Prior:
-    """A saved prior, set to assume the study's reward noise."""
-    if model.problem != study.name:
-        source = "a table" if model.problem is None else f"--problem={model.problem}"
-        raise InputError(f"the prior was trained on {source}, and does not suit this problem")
-    if study.name is None and model.encoding is not study.encoding:
-        raise InputError("pass the model to study_of_table too, so that its rows are not held out")
-    return model.prior if study.noise_std is None else model.prior.replace(noise_std=study.noise_std)
+    """Learns one of `PRIORS`, or the best for this study, as `compare` would with this seed."""
+    return Learner(study, seed=seed, train_steps=train_steps, progress=progress).model(kind)

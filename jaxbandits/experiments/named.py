@@ -19,10 +19,24 @@ class Experiment(NamedTuple):
 
 EXPERIMENTS = {
     "diffts_figure1": Experiment("diffusion_paper", "figure1", "Regret on both problems."),
-    "diffts_figure2": Experiment("diffusion_samples", "figure2", "Labeled Arms, real and generated."),
+    "diffts_figure2": Experiment(
+        "diffusion_samples", "figure2", "Labeled Arms, real and generated."
+    ),
     "diffts_figure3": Experiment("diffusion_samples", "figure3", "Popular and Niche, likewise."),
-    "diffts_ablations": Experiment("diffusion_paper", "ablations", "Samplers, calibration, networks."),
+    "diffts_ablations": Experiment(
+        "diffusion_paper", "ablations", "Samplers, calibration, networks."
+    ),
     "diffts_sampler_bias": Experiment("sampler_bias", "sampler_bias", "Against a known posterior."),
+    "psar_figure4": Experiment("autoregressive_paper", "figure4", "Ways to sample from one model."),
+    "psar_figure5": Experiment("autoregressive_paper", "figure5", "Regret, coverage and theory."),
+    "psar_figure9": Experiment("autoregressive_paper", "figure9", "Recovering the true prior."),
+    "psar_figure12": Experiment("autoregressive_paper", "figure12", "DPT against PS-AR."),
+    "psar_contextual": Experiment("autoregressive_paper", "contextual", "PS-AR with contexts."),
+    "psar_figure6": Experiment("news", "figure6", "News (--data): regret, coverage, log loss."),
+    "psar_figure7": Experiment("news", "figure7", "News: full against truncated generation."),
+    "psar_figure8": Experiment("news", "figure8", "News: the generation length."),
+    "psar_figure10": Experiment("news", "figure10", "News: click rates, before and after."),
+    "psar_figure11": Experiment("news", "figure11", "News: SquareCB."),
 }
 
 

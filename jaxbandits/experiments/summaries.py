@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jaxbandits.evaluation import estimate
+import numpy as np
+
+from jaxbandits.evaluation import estimate, paired_difference
 from jaxbandits.simulation import Results
 
 
 def summary_rows(results: Mapping[str, Results], **labels: Any) -> list[dict[str, Any]]:
-    """A row per policy: regret at the horizon, and how good the arm it would recommend is."""
+    """A row per policy: its regret, its paired excess over the best, and its recommended arm's."""
+    best = min(results.values(), key=lambda runs: runs.regret[:, -1].mean())
     rows = []
     for name, runs in results.items():
         regret = estimate(runs.regret[:, -1], runs.sources)
@@ -20,7 +23,15 @@ def summary_rows(results: Mapping[str, Results], **labels: Any) -> list[dict[str
                 "policy": name,
                 "regret": float(regret.mean),
                 "stderr": float(regret.stderr),
-                "seconds": round(runs.seconds, 4),
+                "runs": len(runs.regret),
+                "p95": float(np.quantile(runs.regret[:, -1], 0.95)),
+                **dict(
+                    zip(
+                        ("excess", "excess_low", "excess_high"),
+                        paired_difference(runs, best),
+                        strict=True,
+                    )
+                ),
                 "simple_regret": float(simple.mean),
                 "simple_regret_stderr": float(simple.stderr),
                 "success_rate": float(success.mean),
@@ -37,7 +48,7 @@ def curve_rows(
     rows = []
     for name, runs in results.items():
         curve = estimate(runs.regret, runs.sources)
-        points = list(zip(runs.rounds.tolist(), *curve, strict=True))[::-every]
+        points = list(zip(runs.rounds.tolist(), curve.mean, curve.stderr, strict=True))[::-every]
         for round_number, mean, stderr in reversed(points):
             rows.append(
                 {**labels, "policy": name, "round": round_number, "regret": mean, "stderr": stderr}

@@ -4,18 +4,23 @@ import dataclasses
 import functools
 import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import jax
 import safetensors
+from matplotlib.figure import Figure
 
 from jaxbandits.data import archive
 from jaxbandits.data.atomic import write_files
-from jaxbandits.data.reports import Rows, text_table
+from jaxbandits.data.reports import Rows, csv_bytes, text_table
+from jaxbandits.experiments.catalog import build_policy
+from jaxbandits.experiments.learning import Learner
 from jaxbandits.experiments.seeds import named_key
+from jaxbandits.experiments.study import Study
+from jaxbandits.plotting import png_bytes
 from jaxbandits.policy import Policy
 from jaxbandits.problems.base import Problem
 from jaxbandits.progress import ProgressFactory, all_silent
@@ -30,6 +35,14 @@ class Report(NamedTuple):
 
     rows: Rows
     files: Mapping[str, bytes]
+
+    @classmethod
+    def of(cls, name: str, figure: Figure, rows: Rows, **tables: Rows) -> "Report":
+        """The report with `name`.png, `name`.csv of `rows`, and a CSV file for each table."""
+        files = {f"{name}.png": png_bytes(figure), f"{name}.csv": csv_bytes(rows)}
+        return cls(
+            rows, files | {f"{name}_{part}.csv": csv_bytes(table) for part, table in tables.items()}
+        )
 
     def text(self) -> str:
         """The rows as a table."""
@@ -88,6 +101,11 @@ class Workspace:
         # A fresh result takes the same route as a saved one, so resuming changes nothing.
         return archive.unflatten(tree, tensors, _type_of)
 
+    def learner(self, study: Study, quick_steps: int = 400) -> Learner:
+        """Learns the study's priors as `compare` does, saving each as a piece."""
+        steps = self.sized(quick=quick_steps, reduced=None, paper=None)
+        return Learner(study, seed=self.seed, train_steps=steps, call=self.piece)
+
     def play(
         self, policies: Mapping[str, Policy], problem: Problem, *, horizon: int, runs: int
     ) -> dict[str, Results]:
@@ -98,6 +116,21 @@ class Workspace:
             for name, policy in policies.items()
         }
 
+    def compare(
+        self,
+        learner: Learner,
+        names: Iterable[str],
+        *,
+        horizon: int,
+        runs: int,
+        study: Study | None = None,
+    ) -> dict[str, Results]:
+        """Plays the catalogue's policies on `study`, by default the learner's own."""
+        study = study or learner.study
+        policies = {name: build_policy(name, learner, horizon, study) for name in names}
+        results = self.play(policies, study.problem, horizon=horizon, runs=runs)
+        return {name: runs.scaled(study.encoding.unit.scale) for name, runs in results.items()}
+
 
 def _plain(value: Any) -> Any:
     is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(
@@ -107,6 +140,7 @@ def _plain(value: Any) -> Any:
 
 
 def _name_of(thing: Any) -> str:
+    thing = getattr(thing, "func", thing)  # A partial's own arguments show as defaults.
     return f"{thing.__module__}:{thing.__qualname__}"
 
 

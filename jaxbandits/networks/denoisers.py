@@ -1,5 +1,7 @@
 """Denoisers. Any Flax module that maps (x `[K]`, level) to `[K]` can stand in for these."""
 
+from typing import Literal
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -22,12 +24,14 @@ class MLPDenoiser(nn.Module):
     Attributes:
         width: Units per layer.
         depth: Residual layers after the first.
-        input_skip: Adds the input to the output, by a gate that depends on the level.
+        skip: How the input is added to the output. A network narrower than the arms cannot pass
+            each arm's own value through, nor take its noise back out, so the gate, which depends
+            on the level, matters.
     """
 
     width: int = 128
     depth: int = 2
-    input_skip: bool = False
+    skip: Literal["gated", "ungated", "none"] = "gated"
 
     @nn.compact
     def __call__(self, noisy: jax.Array, level: jax.Array) -> jax.Array:
@@ -43,30 +47,31 @@ class MLPDenoiser(nn.Module):
         for _ in range(self.depth):
             hidden = hidden + nn.relu(modulated(hidden))
         output = nn.Dense(len(noisy), kernel_init=nn.initializers.zeros)(hidden)
-        return output + nn.Dense(1)(embedding) * noisy if self.input_skip else output
+        gate = nn.Dense(1)(embedding) if self.skip == "gated" else float(self.skip == "ungated")
+        return output + gate * noisy
 
 
 class ChannelConv(nn.Module):
     """A zero-padded dilated convolution of `[channels, length]`, as one matrix product.
 
     With a handful of channels this is several times faster on a CPU than `nn.Conv`, since the
-    long axis stays innermost.
+    long axis stays innermost. The bias is a row of ones: added afterwards, it doubles the time.
     """
 
     features: int
     taps: int = 1
     dilation: int = 1
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, signal: jax.Array) -> jax.Array:
-        channels, length = signal.shape
-        init = nn.initializers.he_normal(in_axis=-1, out_axis=-2)
-        kernel = self.param("kernel", init, (self.features, self.taps * channels))
-        bias = self.param("bias", nn.initializers.zeros, (self.features, 1))
+        length = signal.shape[-1]
         reach = self.dilation * (self.taps // 2)
-        padded = jnp.pad(signal, ((0, 0), (reach, reach)))
-        starts = range(0, 2 * reach + 1, self.dilation)
-        return kernel @ jnp.concatenate([padded[:, i : i + length] for i in starts]) + bias
+        padded = jnp.pad(signal, ((0, 0), (reach, reach))) if reach else signal
+        shifted = [padded[:, i : i + length] for i in range(0, 2 * reach + 1, self.dilation)]
+        rows = jnp.concatenate(shifted + [jnp.ones((1, length))] * self.use_bias)
+        init = nn.initializers.he_normal(in_axis=-1, out_axis=-2)
+        return self.param("kernel", init, (self.features, len(rows))) @ rows
 
 
 class UNetDenoiser(nn.Module):
@@ -88,10 +93,12 @@ class UNetDenoiser(nn.Module):
         for block in range(self.blocks):
             shifted = hidden + nn.Dense(self.channels)(embedding)[:, None]
             convolved = ChannelConv(2 * self.channels, taps=3, dilation=2**block)(shifted)
-            gate, content = jnp.split(convolved, 2)
+            gate, content = convolved[: self.channels], convolved[self.channels :]
             # The sigmoid, written with tanh, which XLA computes faster.
             gated = (0.5 + 0.5 * jnp.tanh(0.5 * gate)) * jnp.tanh(content)
-            residual, skip = jnp.split(ChannelConv(2 * self.channels)(gated), 2)
+            # A bias here would only repeat the next block's shift and the last layer's bias.
+            mixed = ChannelConv(2 * self.channels, use_bias=False)(gated)
+            residual, skip = mixed[: self.channels], mixed[self.channels :]
             hidden, skips = (hidden + residual) / 2**0.5, skips + skip
         hidden = nn.relu(ChannelConv(self.channels)(skips / self.blocks**0.5))
         return nn.Dense(len(noisy), kernel_init=nn.initializers.zeros)(hidden.ravel())

@@ -114,3 +114,36 @@ class BetaBernoulliNN(SequenceModel):
         """Equation 20."""
         alpha, beta = encoding
         return jnp.log((alpha + successes) / (beta + (trials - successes)))
+
+
+class RateEnsemble(nn.Module):
+    """MLPs that each predict an item's log odds from its features alone: `[..., D]` to `[..., M]`.
+
+    Attributes:
+        members: M.
+        width: Units per hidden layer.
+        prior_scale: The weight of an untrained random network added to each member (Osband et
+            al., 2018); 0 adds none.
+    """
+
+    members: int = 50
+    width: int = 50
+    prior_scale: float = 0.0
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        def member(module: nn.Module, features: jax.Array) -> jax.Array:
+            logit = Head(depth=2)(FeatureLayer(self.width)(features))
+            if self.prior_scale:
+                random = nn.Dense(1)(nn.relu(FeatureLayer(self.width)(features)))
+                logit += self.prior_scale * jax.lax.stop_gradient(random)
+            return logit[..., 0]
+
+        return nn.vmap(
+            member,
+            variable_axes={"params": 0},
+            split_rngs={"params": True},
+            in_axes=None,
+            out_axes=-1,
+            axis_size=self.members,
+        )(self, features)

@@ -7,6 +7,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxbandits.evidence import Evidence
+from jaxbandits.marginals import Marginals
 from jaxbandits.policy import Arms, Policy, State
 
 
@@ -41,6 +42,10 @@ class Prior(struct.PyTreeNode):
 
     def mean(self, state: State) -> jax.Array:
         """The posterior means, `[K]`. Only priors that have them without sampling define this."""
+        raise NotImplementedError
+
+    def marginals(self, state: State) -> Marginals:
+        """Each arm's own posterior, `[K, M]`. Optional, like `mean`."""
         raise NotImplementedError
 
     @classmethod

@@ -7,8 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax.scipy.special import betaln
 
+from jaxbandits.marginals import BetaMarginals
 from jaxbandits.policy import State
 from jaxbandits.priors.base import Prior
 from jaxbandits.sampling import sample_beta
@@ -30,6 +30,9 @@ class _ConjugateBeta(Prior):
         """Equation 20 of the autoregressive paper."""
         alpha, beta = self.posterior(state)
         return alpha / (alpha + beta)
+
+    def marginals(self, state: State) -> BetaMarginals:
+        return BetaMarginals.single(*self.posterior(state))
 
 
 class BetaPrior(_ConjugateBeta):
@@ -56,10 +59,3 @@ class NeuralBetaPrior(_ConjugateBeta):
     def build_cache(self, state: State) -> Any:
         chex.assert_rank(state.arms.features, 2)
         return self.network.apply(self.params, state.arms.features, method="encode")
-
-
-def beta_log_evidence(
-    alpha: jax.Array, beta: jax.Array, successes: jax.Array, trials: jax.Array
-) -> jax.Array:
-    """The log probability under Beta(alpha, beta) of one sequence with these counts."""
-    return betaln(alpha + successes, beta + (trials - successes)) - betaln(alpha, beta)

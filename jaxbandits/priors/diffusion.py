@@ -16,7 +16,9 @@ from jaxbandits.priors.gaussian import DiagonalGaussian
 
 Prediction = Literal["clean", "noise"]
 
-_REFUTING_STANDARD_ERRORS = 5.0
+# In standard errors of an arm's empirical mean.
+_WIDENING_MARGIN = 2.0
+_REFUTING_MARGIN = 4.0
 
 
 class DiffusionPrior(Prior):
@@ -28,8 +30,8 @@ class DiffusionPrior(Prior):
         tau: Calibrated errors `[L, K]`, in the network's units.
         loc: `[K]`.
         scale: A scalar.
-        low: The smallest mean seen in training.
-        high: The largest.
+        low: The bottom of each arm's training range, `[K]`.
+        high: Its top, `[K]`.
         noise_std: The assumed standard deviation of a reward, the paper's sigma'.
         network: Maps (x `[K]`, level) to `[K]`.
         predicts: Whether the network's output is the clean sample or the noise.
@@ -41,8 +43,8 @@ class DiffusionPrior(Prior):
     tau: jax.Array
     loc: jax.Array
     scale: float | jax.Array
-    low: float | jax.Array
-    high: float | jax.Array
+    low: jax.Array
+    high: jax.Array
     noise_std: float | jax.Array
     network: nn.Module = struct.field(pytree_node=False)
     predicts: Prediction = struct.field(pytree_node=False, default="clean")
@@ -70,8 +72,13 @@ class DiffusionPrior(Prior):
         observations = diffusion.Observations(
             self.standardize(evidence.mean), evidence.count * (self.scale / self.noise_std) ** 2
         )
+        # Rewards that clearly put an arm outside its range widen that range.
+        floor, ceiling = self._confidence_bounds(evidence, _WIDENING_MARGIN)
+        widened = self.replace(
+            low=jnp.minimum(self.low, ceiling), high=jnp.maximum(self.high, floor)
+        )
         standardized = diffusion.reverse_diffusion(
-            key, self.schedule, self.denoise, self.tau, observations, approach=self.approach
+            key, self.schedule, widened.denoise, self.tau, observations, approach=self.approach
         )
         # Only one of the two draws is used, so they may share the key.
         return jnp.where(
@@ -81,16 +88,17 @@ class DiffusionPrior(Prior):
         )
 
     def is_refuted(self, evidence: Evidence) -> jax.Array:
-        """Whether some arm's mean clearly lies outside the training range.
+        """Whether some arm is clearly better than any arm of the history.
 
         The model never draws such a mean for an arm not yet pulled, so it would stay on the
         first good arm for ever. While this holds, `sample` uses a wide Gaussian instead.
         """
-        leeway = self.scale * jnp.sqrt(jnp.mean(self.tau[0] ** 2))
-        outside = jnp.maximum(evidence.mean - self.high, self.low - evidence.mean) - leeway
-        return jnp.any(
-            outside * jnp.sqrt(evidence.count) > _REFUTING_STANDARD_ERRORS * self.noise_std
-        )
+        return self._confidence_bounds(evidence, _REFUTING_MARGIN)[0].max() > self.high.max()
+
+    def _confidence_bounds(self, evidence: Evidence, margin: float) -> tuple[jax.Array, jax.Array]:
+        """Infinite for an arm never pulled."""
+        reach = margin * self.noise_std * jax.lax.rsqrt(evidence.count)
+        return evidence.mean - reach, evidence.mean + reach
 
     def _wide_prior(self, evidence: Evidence) -> DiagonalGaussian:
         """Independent arms around those seen, at least as spread as the training range."""
@@ -99,5 +107,6 @@ class DiffusionPrior(Prior):
         centre = evidence.mean.sum() / size
         variance = jnp.sum(pulled * (evidence.mean - centre) ** 2) / size
         # With few arms seen, how far they are from the history is the only hint of their spread.
-        variance += (centre - self.loc.mean()) ** 2 / size + ((self.high - self.low) / 2) ** 2
+        variance += (centre - self.loc.mean()) ** 2 / size
+        variance += ((self.high.max() - self.low.min()) / 2) ** 2
         return DiagonalGaussian(centre, jnp.sqrt(variance), self.noise_std)

@@ -13,19 +13,12 @@ from jax.scipy.stats import norm
 from jax.typing import ArrayLike
 
 from jaxbandits.evidence import Evidence
-from jaxbandits.policy import State
+from jaxbandits.marginals import GaussianMarginals
+from jaxbandits.policy import Arms, Policy, State
 from jaxbandits.priors.base import Prior
 
 # GPUs otherwise multiply in TF32, whose three digits are too few for posterior algebra.
 _matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
-
-
-def conjugate_update(
-    mean: ArrayLike, variance: ArrayLike, evidence: Evidence, noise_std: ArrayLike
-) -> tuple[jax.Array, jax.Array]:
-    """Each arm's posterior mean and variance, both `[K]`, under the prior N(mean, variance)."""
-    prior_weight = _prior_weight(variance, evidence.count, noise_std)
-    return evidence.mean + prior_weight * (mean - evidence.mean), prior_weight * variance
 
 
 def _prior_weight(variance: ArrayLike, count: jax.Array, noise_std: ArrayLike) -> jax.Array:
@@ -45,26 +38,54 @@ class DiagonalGaussian(Prior):
     scale: float | jax.Array
     noise_std: float | jax.Array
 
+    def marginals(self, state: State) -> GaussianMarginals:
+        count, seen_mean = state.evidence.count, state.evidence.mean
+        prior_weight = _prior_weight(self.scale**2, count, self.noise_std)
+        loc = seen_mean + prior_weight * (self.loc - seen_mean)
+        return GaussianMarginals.single(loc, prior_weight * self.scale**2)
+
     def sample(self, key: jax.Array, state: State) -> jax.Array:
-        mean, variance = conjugate_update(self.loc, self.scale**2, state.evidence, self.noise_std)
-        return mean + jnp.sqrt(variance) * jax.random.normal(key, mean.shape)
+        return self.marginals(state).sample_component(key)[:, 0]
 
     def mean(self, state: State) -> jax.Array:
-        return conjugate_update(self.loc, self.scale**2, state.evidence, self.noise_std)[0]
+        return self.marginals(state).loc[:, 0]
 
 
 class _Factors(struct.PyTreeNode):
     """The posterior N(mean, root root^T) of the R shared factors, and the evidence's likelihood.
 
     The likelihood leaves out terms that are equal for all priors with the same noise.
+    `shared_variance` `[K]` is that of loadings z; it is compiled away unless marginals are used.
     """
 
     mean: jax.Array
     root: jax.Array
     log_evidence: jax.Array
+    shared_variance: jax.Array
 
 
-class FullGaussian(Prior):
+class _FactorPrior(Prior):
+    """Base of the priors whose cache is `_Factors`, with any leading axes of `loadings`."""
+
+    loc: jax.Array
+    loadings: jax.Array
+    residual_std: jax.Array
+    noise_std: float | jax.Array
+
+    def condition(self, arms: Arms, evidence: Evidence | None = None) -> State:
+        chex.assert_axis_dimension(self.loc, -1, arms.size)
+        if evidence is not None:
+            return super().condition(arms, evidence)
+        # Before any reward the factors are standard normal, which saves a factorisation.
+        *parts, _, rank = self.loadings.shape
+        root = jnp.broadcast_to(jnp.eye(rank), (*parts, rank, rank))
+        factors = _Factors(
+            0 * root[..., 0], root, jnp.zeros(parts), jnp.sum(self.loadings**2, axis=-1)
+        )
+        return Policy().init(arms).replace(cache=factors)
+
+
+class FullGaussian(_FactorPrior):
     """Correlated arms: the prior of GTS-full. A round costs O(K R), with R at most K.
 
     The means are loc + loadings z + residual_std e, for standard normal z and e. Only the
@@ -78,11 +99,6 @@ class FullGaussian(Prior):
         noise_std: The assumed standard deviation of a reward.
     """
 
-    loc: jax.Array
-    loadings: jax.Array
-    residual_std: jax.Array
-    noise_std: float | jax.Array
-
     @classmethod
     def from_covariance(cls, loc: ArrayLike, covariance: ArrayLike, noise_std: float) -> Self:
         """The prior N(loc `[K]`, covariance `[K, K]`). Factors in float64, so not under jit."""
@@ -92,7 +108,6 @@ class FullGaussian(Prior):
 
     def build_cache(self, state: State) -> _Factors:
         evidence = state.evidence
-        chex.assert_equal_shape([self.loc, evidence.count])
         rank = self.loadings.shape[-1]
         # Given z, an arm's empirical mean has variance residual_std^2 + noise_std^2 / count.
         prior_weight = _prior_weight(self.residual_std**2, evidence.count, self.noise_std)
@@ -106,7 +121,8 @@ class FullGaussian(Prior):
             - jnp.log(jnp.abs(jnp.diag(triangle)[:rank])).sum()
             - triangle[rank, rank] ** 2 / 2
         )
-        return _Factors(_matmul(root, triangle[:rank, rank]), root, log_evidence)
+        shared_variance = jnp.sum(_matmul(self.loadings, root) ** 2, axis=-1)
+        return _Factors(_matmul(root, triangle[:rank, rank]), root, log_evidence, shared_variance)
 
     def update_cache(self, state: State, arm: ArrayLike, reward: ArrayLike) -> _Factors:
         """Potter's rank-one update of the square root."""
@@ -126,6 +142,9 @@ class FullGaussian(Prior):
             root=factors.root
             - jnp.outer(gain / (1 + jnp.sqrt(noise_variance / variance)), direction),
             log_evidence=factors.log_evidence + norm.logpdf(surprise, scale=jnp.sqrt(variance)),
+            shared_variance=jnp.maximum(
+                factors.shared_variance - variance * _matmul(self.loadings, gain) ** 2, 0
+            ),
         )
 
     def _given_factors(self, factors: jax.Array) -> DiagonalGaussian:
@@ -142,32 +161,49 @@ class FullGaussian(Prior):
     def mean(self, state: State) -> jax.Array:
         return self._given_factors(state.cache.mean).mean(state)
 
+    def marginals(self, state: State) -> GaussianMarginals:
+        given = self._given_factors(state.cache.mean).marginals(state)
+        prior_weight = _prior_weight(self.residual_std**2, state.evidence.count, self.noise_std)
+        return given.replace(
+            var=given.var + (prior_weight**2 * state.cache.shared_variance)[:, None]
+        )
 
-class GaussianMixture(Prior):
+
+class GaussianMixture(_FactorPrior):
     """A mixture of M correlated Gaussians, with its exact posterior.
 
     Attributes:
-        log_weights: `[M]`.
         loc: `[M, K]`.
         loadings: `[M, K, R]`.
         residual_std: `[M, K]`.
         noise_std: The assumed standard deviation of a reward.
+        log_weights: `[M]`.
     """
 
     log_weights: jax.Array
-    loc: jax.Array
-    loadings: jax.Array
-    residual_std: jax.Array
-    noise_std: float | jax.Array
 
     @property
     def _components(self) -> FullGaussian:
         noise_std = jnp.broadcast_to(self.noise_std, self.log_weights.shape)
         return FullGaussian(self.loc, self.loadings, self.residual_std, noise_std)
 
-    def posterior_weights(self, state: State) -> jax.Array:
-        """The probability of each component given the evidence, `[M]`."""
-        return jax.nn.softmax(self.log_weights + state.cache.log_evidence)
+    def with_wide_components(self, doubt: float = 1e-3) -> Self:
+        """Adds ever wider components of independent arms, for tasks unlike the history."""
+        centre = jnp.exp(self.log_weights) @ self.loc.mean(axis=-1)
+        variances = (self.loc - centre) ** 2 + jnp.sum(self.loadings**2, -1) + self.residual_std**2
+        widths = jnp.array([1.0, 4.0, 100.0])
+        stds = jnp.sqrt(jnp.exp(self.log_weights) @ variances.mean(axis=-1)) * widths
+        ones = jnp.ones((len(widths), self.loc.shape[-1]))
+        log_weights = jnp.concatenate([self.log_weights, jnp.log(doubt / widths**2)])
+        return self.replace(
+            loc=jnp.vstack([self.loc, centre * ones]),
+            loadings=jnp.pad(self.loadings, ((0, len(widths)), (0, 0), (0, 0))),
+            residual_std=jnp.vstack([self.residual_std, stds[:, None] * ones]),
+            log_weights=jax.nn.log_softmax(log_weights),
+        )
+
+    def _posterior_log_weights(self, state: State) -> jax.Array:
+        return jax.nn.log_softmax(self.log_weights + state.cache.log_evidence)
 
     def build_cache(self, state: State) -> _Factors:
         return jax.vmap(lambda part: part.build_cache(state))(self._components)
@@ -181,12 +217,18 @@ class GaussianMixture(Prior):
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
         component_key, draw_key = jax.random.split(key)
-        chosen = jax.random.categorical(component_key, jnp.log(self.posterior_weights(state)))
+        chosen = jax.random.categorical(component_key, self._posterior_log_weights(state))
         part, cache = jax.tree.map(lambda leaf: leaf[chosen], (self._components, state.cache))
         return part.sample(draw_key, state.replace(cache=cache))
 
-    def mean(self, state: State) -> jax.Array:
-        means = jax.vmap(lambda part, cache: part.mean(state.replace(cache=cache)))(
-            self._components, state.cache
+    def marginals(self, state: State) -> GaussianMarginals:
+        parts = jax.vmap(
+            lambda part, cache: part.marginals(state.replace(cache=cache)), out_axes=1
+        )(self._components, state.cache)
+        loc, var = parts.loc[..., 0], parts.var[..., 0]
+        return GaussianMarginals(
+            jnp.broadcast_to(self._posterior_log_weights(state), loc.shape), loc, var
         )
-        return _matmul(self.posterior_weights(state), means)
+
+    def mean(self, state: State) -> jax.Array:
+        return self.marginals(state).mean

@@ -5,6 +5,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.scipy.stats import bernoulli, norm
 from jax.typing import ArrayLike
 
 from jaxbandits.policy import Arms
@@ -32,9 +33,18 @@ class Task(struct.PyTreeNode):
         arms = Arms.plain(means.shape[-1]) if features is None else Arms.described_by(features)
         return cls(means, arms, jnp.zeros(0, jnp.int32) if sources is None else sources)
 
+    def offering(self, available: jax.Array) -> Self:
+        """This task with only some arms `[K]` on offer. Regret is measured among those."""
+        return self.replace(arms=self.arms.replace(available=available))
+
 
 class Problem(struct.PyTreeNode):
     """Base of every problem. Subclass `GaussianProblem` or `BernoulliProblem` with a `sample`."""
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether rewards are 0 or 1."""
+        return False
 
     def sample(self, key: jax.Array) -> Task:
         """A random task."""
@@ -52,6 +62,10 @@ class Problem(struct.PyTreeNode):
         """One reward from an arm with this mean."""
         raise NotImplementedError
 
+    def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
+        """The log probability, or density, of `reward`. Only diagnostics need it."""
+        raise NotImplementedError
+
 
 class GaussianProblem(Problem):
     """Rewards are the arm's mean plus Gaussian noise with standard deviation `noise_std`."""
@@ -61,9 +75,19 @@ class GaussianProblem(Problem):
     def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
         return mean + self.noise_std * jax.random.normal(key)
 
+    def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
+        return norm.logpdf(reward, mean, self.noise_std)
+
 
 class BernoulliProblem(Problem):
     """Rewards are 1 with the arm's mean as probability, else 0."""
 
+    @property
+    def is_binary(self) -> bool:
+        return True
+
     def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
         return (jax.random.uniform(key) < mean).astype(jnp.float32)
+
+    def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
+        return bernoulli.logpmf(reward, jnp.clip(mean, 1e-7, 1 - 1e-7))

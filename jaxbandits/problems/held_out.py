@@ -1,15 +1,36 @@
-"""Problems that replay held-out rows of a table."""
+"""Problems that replay held-out rows of a table. The observed means are taken as the truth."""
+
+from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
+from jax.typing import ArrayLike
 
-from jaxbandits.history import ItemHistory, TaskHistory
-from jaxbandits.problems.base import BernoulliProblem, GaussianProblem, Task
+from jaxbandits.errors import InputError
+from jaxbandits.history import ContextualHistory, ItemHistory, TaskHistory
+from jaxbandits.problems.base import Problem, Task
 
 
-class HeldOutTasks(GaussianProblem):
-    """Each run plays one held-out task, with Gaussian noise added to its means.
+class _Replay(Problem):
+    """Base of these problems. `rewards` is a `GaussianProblem` or a `BernoulliProblem`."""
+
+    rewards: Problem
+
+    @property
+    def is_binary(self) -> bool:
+        return self.rewards.is_binary
+
+    def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
+        return self.rewards.reward(key, mean)
+
+    def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
+        return self.rewards.log_likelihood(reward, mean)
+
+
+class HeldOutTasks(_Replay):
+    """Each run plays one held-out task, on the arms that were observed in it.
 
     Runs take the tasks in turn, so all are used before any is reused. Shuffle them beforehand if
     there are fewer runs than tasks.
@@ -22,19 +43,64 @@ class HeldOutTasks(GaussianProblem):
 
     def task_for_run(self, key: jax.Array, run: jax.Array) -> Task:
         row = run % len(self.tasks)
-        return Task.of(self.tasks.means[row], sources=self.tasks.group[row, None])
+        task = Task.of(self.tasks.means[row], sources=self.tasks.group[row, None])
+        return task.offering(self.tasks.counts[row] > 0)
 
 
-class HeldOutItems(BernoulliProblem):
-    """Each run draws `num_arms` different held-out items, whose observed rates are the truth."""
+class HeldOutItems(_Replay):
+    """Each run draws `num_arms` different items. With contexts, each needs trials in all."""
 
     items: ItemHistory
     num_arms: int = struct.field(pytree_node=False, default=10)
 
     def sample(self, key: jax.Array) -> Task:
-        rows = _distinct_rows(key, len(self.items), self.num_arms)
+        return self._task_of(_distinct_rows(key, len(self.items), self.num_arms))
+
+    def _task_of(self, rows: jax.Array) -> Task:
         drawn = jax.tree.map(lambda column: column[rows], self.items)
+        if isinstance(drawn, ContextualHistory):
+            return Task.of(
+                (drawn.context_successes / drawn.context_trials).T, drawn.features, drawn.group
+            )
         return Task.of(drawn.rates, drawn.features, drawn.group)
+
+    def context(self, key: jax.Array, task: Task) -> jax.Array:
+        if isinstance(self.items, ContextualHistory):
+            return jax.random.categorical(key, jnp.log(self.items.context_shares))
+        return super().context(key, task)
+
+
+class HeldOutGroups(HeldOutItems):
+    """Each run plays all the items of one group, such as one test's variants, in turn.
+
+    Attributes:
+        members: Each group's rows, `[G, num_arms]`, padded with -1.
+    """
+
+    members: jax.Array = struct.field(kw_only=True)
+
+    @classmethod
+    def of(cls, rewards: Problem, items: ItemHistory) -> Self:
+        """The groups of 2 or more items, in a fixed shuffled order."""
+        group = np.asarray(items.group)
+        order = np.argsort(group, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
+        groups = [rows for rows in groups if len(rows) > 1]
+        if not groups:
+            raise InputError("--play_groups: no held-out group has 2 items; give --group_column")
+        size = max(map(len, groups))
+        members = [np.pad(rows, (0, size - len(rows)), constant_values=-1) for rows in groups]
+        return cls(
+            rewards, items, size, members=jnp.asarray(np.random.default_rng(0).permutation(members))
+        )
+
+    def sample(self, key: jax.Array) -> Task:
+        return self.task_for_run(key, jax.random.randint(key, (), 0, len(self.members)))
+
+    def task_for_run(self, key: jax.Array, run: jax.Array) -> Task:
+        rows = self.members[run % len(self.members)]
+        task = self._task_of(rows).offering(rows >= 0)
+        return task.replace(sources=task.sources[:1])
 
 
 def _distinct_rows(key: jax.Array, size: int, count: int) -> jax.Array:

@@ -3,10 +3,11 @@
 from functools import partial
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
-from jaxbandits.history import ItemHistory, TaskHistory
+from jaxbandits.history import ContextualHistory, ItemHistory, TaskHistory
 from jaxbandits.problems.base import Problem, Task
+from jaxbandits.sampling import host_generator
 
 
 @partial(jax.jit, static_argnames="count")
@@ -17,12 +18,14 @@ def sample_tasks(key: jax.Array, problem: Problem, count: int) -> Task:
 
 def past_tasks(key: jax.Array, problem: Problem, count: int) -> TaskHistory:
     """The exact means of `count` tasks, as the diffusion paper assumes (Section 3.1)."""
-    return TaskHistory(jnp.arange(count), sample_tasks(key, problem, count).means)
+    return TaskHistory.of(sample_tasks(key, problem, count).means, np.arange(count))
 
 
 def past_items(key: jax.Array, problem: Problem, count: int, trials: int) -> ItemHistory:
-    """`count` items, each shown `trials` times. Their true rates are not revealed."""
+    """`count` items, each shown `trials` times in every context. True rates are not revealed."""
     task_key, outcome_key = jax.random.split(key)
     tasks = sample_tasks(task_key, problem, count)
-    successes = jax.random.binomial(outcome_key, trials, tasks.means[:, 0])
-    return ItemHistory.of(successes, jnp.full(count, trials), tasks.arms.features[:, 0])
+    rates, features = np.asarray(tasks.means[..., 0]), tasks.arms.features[:, 0]
+    successes = host_generator(outcome_key).binomial(trials, rates)
+    build = ContextualHistory.by_context if rates.ndim == 2 else ItemHistory.of
+    return build(successes, np.full(rates.shape, trials), features)

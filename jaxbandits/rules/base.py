@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import jax
+import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxbandits.errors import InputError
@@ -11,6 +12,7 @@ from jaxbandits.policy import Arms, Policy, State
 from jaxbandits.priors.base import Prior
 
 _DRAWS_PER_ESTIMATE = 32
+_TRUSTED_PENDING_SHARE = 0.25
 
 
 class Rule(Policy):
@@ -35,6 +37,17 @@ class Rule(Policy):
 
     def update(self, state: State, arm: ArrayLike, reward: ArrayLike) -> State:
         return self.prior.update(state, arm, reward)
+
+    def unless_stale(self, key: jax.Array, state: State, scores: jax.Array) -> jax.Array:
+        """Deterministic `scores` or, once their leader has many pulls pending, a posterior draw.
+
+        Such scores cannot move until rewards return, so they would give a whole batch to one arm.
+        """
+        if state.pending is None:
+            return scores
+        leader = jnp.argmax(jnp.where(state.arms.available, scores, -jnp.inf))
+        is_stale = state.pending[leader] > _TRUSTED_PENDING_SHARE * state.evidence.count[leader]
+        return jnp.where(is_stale, self.prior.sample(key, state), scores)
 
     def estimates(self, key: jax.Array, state: State) -> jax.Array:
         """The posterior means, `[K]`: exact where the prior has them, else from samples."""

@@ -10,7 +10,7 @@ class EvenSplit(Policy):
     """An A/B test: plays the least played arm."""
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
-        return -state.evidence.count
+        return -state.started
 
 
 class HistoricalBest(Rule):

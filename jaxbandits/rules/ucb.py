@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 
-from jaxbandits.evidence import Evidence
 from jaxbandits.policy import Policy, State
 
 
@@ -16,28 +15,28 @@ class UCB(Policy):
 
     noise_std: float | jax.Array
 
-    def width(self, evidence: Evidence) -> jax.Array:
+    def width(self, pulls: jax.Array) -> jax.Array:
         """Half the confidence interval in units of `noise_std`, `[K]`, for pulled arms."""
-        return jax.lax.rsqrt(evidence.count)
+        return jax.lax.rsqrt(pulls)
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
         evidence = state.evidence
-        upper = evidence.mean + self.noise_std * self.width(evidence)
+        # Pending pulls narrow a bound already, so that a batch is spread over the arms.
+        upper = evidence.mean + self.noise_std * self.width(state.started)
         return jnp.where(evidence.count > 0, upper, jnp.inf)
 
     def estimates(self, key: jax.Array, state: State) -> jax.Array:
         """The lower bounds, so that one lucky pull is not recommended."""
         evidence = state.evidence
-        lower = evidence.mean - self.noise_std * self.width(evidence)
+        lower = evidence.mean - self.noise_std * self.width(evidence.count)
         return jnp.where(evidence.count > 0, lower, -jnp.inf)
 
 
 class LogUCB(UCB):
     """Equation 6 of the diffusion paper: mean + sigma sqrt(log t / N)."""
 
-    def width(self, evidence: Evidence) -> jax.Array:
-        this_round = evidence.count.sum() + 1
-        return jnp.sqrt(jnp.log(this_round) / evidence.count)
+    def width(self, pulls: jax.Array) -> jax.Array:
+        return jnp.sqrt(jnp.log(pulls.sum() + 1) / pulls)
 
 
 class SelfNormalizedUCB(UCB):
@@ -51,7 +50,6 @@ class SelfNormalizedUCB(UCB):
     noise_std: float | jax.Array = 0.5
     delta: float | jax.Array = 0.1
 
-    def width(self, evidence: Evidence) -> jax.Array:
-        pulls = evidence.count
+    def width(self, pulls: jax.Array) -> jax.Array:
         log_term = jnp.log(pulls.shape[-1] * jnp.sqrt(1 + pulls) / self.delta)
         return jnp.sqrt((1 + pulls) * (1 + 2 * log_term)) / pulls

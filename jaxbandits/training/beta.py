@@ -8,8 +8,9 @@ import numpy as np
 from scipy import optimize, special
 
 from jaxbandits.history import ItemHistory
+from jaxbandits.marginals import beta_binomial_log_pmf
 from jaxbandits.networks.sequence import BetaBernoulliNN
-from jaxbandits.priors.beta import BetaPrior, NeuralBetaPrior, beta_log_evidence
+from jaxbandits.priors.beta import BetaPrior, NeuralBetaPrior
 from jaxbandits.progress import Progress, silent
 from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
 
@@ -21,6 +22,7 @@ DEFAULT_TRAINING = TrainingConfig(
 def fit_beta_prior(history: ItemHistory) -> BetaPrior:
     """The one Beta under which the history is most likely; features are ignored."""
     successes = np.asarray(history.successes, np.float64)
+    weights = history.weights()
     failures = np.asarray(history.trials, np.float64) - successes
 
     def loss(log_parameters: np.ndarray) -> float:
@@ -28,7 +30,7 @@ def fit_beta_prior(history: ItemHistory) -> BetaPrior:
         evidence = special.betaln(alpha + successes, beta + failures) - special.betaln(alpha, beta)
         # A weak pull towards Beta(1, 1) settles what the data cannot: with one trial per item,
         # or no successes at all, the likelihood alone has no finite optimum.
-        return float(-evidence.sum() + 0.05 * np.sum(log_parameters**2))
+        return float(-weights @ evidence + 0.05 * np.sum(log_parameters**2))
 
     alpha, beta = np.exp(optimize.minimize(loss, np.zeros(2), method="Nelder-Mead").x)
     return BetaPrior(float(alpha), float(beta))
@@ -47,15 +49,15 @@ def fit_neural_beta_prior(
     The model is exchangeable, so the paper's loss summed over an item's rewards, in any order,
     is the marginal likelihood of its counts. No sequences need be drawn.
     """
-    split_key, init_key, train_key = jax.random.split(key, 3)
-    training, validation = history.split(split_key, config.validation_fraction)
+    init_key, train_key = jax.random.split(key)
+    training, validation = history.split()
     # Without features nothing is left to learn, so nothing need be kept back for validation.
     single = fit_beta_prior(training if history.features.shape[1] else history)
     network = BetaBernoulliNN(width=width, base=(float(single.alpha), float(single.beta)))
 
     def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
         alpha, beta = network.apply(params, items.features, method="encode")
-        return -jnp.mean(beta_log_evidence(alpha, beta, items.successes, items.trials))
+        return -jnp.mean(beta_binomial_log_pmf(alpha, beta, items.successes, items.trials))
 
     params = network.init(init_key, training.features[:1], method="encode")
     params, curve = train(train_key, loss, params, training, validation, config, progress=progress)

@@ -22,7 +22,8 @@ PAPER_TRAINING = TrainingConfig(
 """Appendix C: Adam for 15,000 steps of 128 tasks."""
 
 _CALIBRATION_ROWS = 1000
-_NETWORK_STD = 0.5
+NETWORK_STD = 2.0
+"""The spread that means are scaled to. At the paper's 0.3, most levels are nearly pure noise."""
 
 
 def fit_diffusion_prior(
@@ -36,7 +37,7 @@ def fit_diffusion_prior(
     config: TrainingConfig = DEFAULT_TRAINING,
     progress: Progress = silent,
 ) -> tuple[DiffusionPrior, TrainingCurve]:
-    """Trains a denoiser on most of the history, and calibrates it on the rest.
+    """Trains a denoiser on five sixths of the history; the rest validates and calibrates it.
 
     Args:
         key: Random key.
@@ -45,32 +46,33 @@ def fit_diffusion_prior(
         network: Any module from (x `[K]`, level) to `[K]`; an `MLPDenoiser` by default.
         predicts: What the network learns to output.
         schedule: The paper's by default.
-        config: How to train. Its validation rows are also the calibration set.
+        config: How to train.
         progress: Told of the training steps done.
     """
     if predicts not in ("clean", "noise"):
         raise InputError(f'predicts must be "clean" or "noise", not {predicts!r}')
     network = network or MLPDenoiser()
     schedule = schedule or diffusion.Schedule.linear()
-    split_key, init_key, train_key, calibration_key = jax.random.split(key, 4)
-    training, validation = history.split(split_key, config.validation_fraction)
+    init_key, train_key, calibration_key = jax.random.split(key, 3)
+    training, validation = history.split()
 
-    means = np.asarray(history.means, np.float64)
+    means = history.exact_means()
     spread = np.sqrt(means.var(axis=0).mean()) or noise_std
     prior = DiffusionPrior(
         params=jax.jit(network.init)(init_key, training.means[0], jnp.ones((), jnp.int32)),
         schedule=schedule,
         tau=jnp.zeros((schedule.levels, means.shape[1])),
         loc=jnp.asarray(means.mean(axis=0)),
-        scale=float(spread / _NETWORK_STD),
-        low=float(means.min()),
-        high=float(means.max()),
+        scale=float(spread / NETWORK_STD),
+        low=jnp.asarray(-_upper_end(-means)),
+        high=jnp.asarray(_upper_end(means)),
         noise_std=noise_std,
         network=network,
         predicts=predicts,
     )
 
-    def loss(params: Any, key: jax.Array, clean: jax.Array) -> jax.Array:
+    def loss(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
+        clean = prior.standardize(tasks.means)
         level_key, noise_key = jax.random.split(key)
         level = jax.random.randint(level_key, (len(clean), 1), 1, schedule.levels + 1)
         noisy = diffusion.forward_diffusion(noise_key, schedule, clean, level)
@@ -81,20 +83,25 @@ def fit_diffusion_prior(
             )
         return jnp.mean((output - clean) ** 2)
 
-    held_out = prior.standardize(validation.means)
     params, curve = train(
-        train_key,
-        loss,
-        prior.params,
-        prior.standardize(training.means),
-        held_out,
-        config,
-        progress=progress,
+        train_key, loss, prior.params, training, validation, config, progress=progress
     )
-    prior = prior.replace(params=params)
+    trained = prior.replace(params=params)
     # A small set is repeated with fresh noise; a large one adds time and no accuracy.
-    rows = np.resize(np.random.default_rng(0).permutation(len(held_out)), _CALIBRATION_ROWS)
-    return prior.replace(tau=_calibrate(calibration_key, prior, held_out[rows])), curve
+    held_out = trained.standardize(
+        validation.means[validation.representative_rows(_CALIBRATION_ROWS)]
+    )
+    return trained.replace(tau=_calibrate(calibration_key, trained, held_out)), curve
+
+
+def _upper_end(means: np.ndarray) -> np.ndarray:
+    """Each arm's largest mean plus the spread of its top five, `[K]`, and no more than all arms'.
+
+    That adds nothing where many tasks sit at a hard limit, and much where the history is short.
+    """
+    top = np.sort(np.column_stack([means, means.max(axis=1)]), axis=0)[-5:]
+    ends = 2 * top[-1] - top[0]
+    return np.minimum(ends[:-1], ends[-1])
 
 
 @jax.jit

@@ -1,0 +1,100 @@
+"""How a user's table becomes the arrays that a prior reads."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from jaxbandits.data.columns import Columns
+from jaxbandits.data.features import FeatureEncoder
+from jaxbandits.data.tables import ItemTable
+from jaxbandits.data.text import TextEncoder, embed_texts, load_encoder
+from jaxbandits.data.units import RewardUnit
+from jaxbandits.errors import InputError
+from jaxbandits.progress import Progress, silent
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TextFeatures:
+    """An encoder's embeddings, centred and scaled as in training.
+
+    Attributes:
+        encoder: Its name on the Hub, or its folder.
+        identity: The hash of its files, so that a prior never meets other embeddings.
+        mean: `[H]`.
+        scale: `[H]`.
+        tuned_params: The encoder's weights, if they were fine-tuned.
+    """
+
+    encoder: str
+    identity: str
+    mean: np.ndarray
+    scale: np.ndarray
+    tuned_params: Any = None
+
+    @classmethod
+    def fit(
+        cls, texts: Iterable[str], name: str, tuned_params: Any = None, progress: Progress = silent
+    ) -> Self:
+        """Measures the embeddings of the training rows' texts."""
+        encoder = load_encoder(name)
+        embeddings = embed_texts(texts, _tuned(encoder, tuned_params), progress=progress)
+        scale = np.where(np.ptp(embeddings, axis=0) > 0, embeddings.std(axis=0), np.inf)
+        return cls(name, encoder.identity, embeddings.mean(axis=0), scale, tuned_params)
+
+    def encode(self, texts: Iterable[str], progress: Progress = silent) -> np.ndarray:
+        """`[N, H]`."""
+        encoder = load_encoder(self.encoder)
+        if encoder.identity != self.identity:
+            raise InputError(f"{self.encoder} is not the encoder that the prior was trained with")
+        embeddings = embed_texts(texts, _tuned(encoder, self.tuned_params), progress=progress)
+        return (embeddings - self.mean) / self.scale
+
+
+def _tuned(encoder: TextEncoder, params: Any) -> TextEncoder:
+    return encoder if params is None else encoder.with_params(params)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Encoding:
+    """All that was fitted to a table besides the prior.
+
+    Attributes:
+        unit: Of the rewards.
+        arm_names: The order of the arms; empty for items.
+        features: Of items' feature columns.
+        text: Of items' text, if they have any.
+        context_names: The order of the contexts, if there are any.
+        is_binary: Whether rewards are 0 or 1.
+        noise_std: That of one real-valued reward, in the user's unit.
+        columns: The roles of the table's columns, which a log of new rewards is read by.
+    """
+
+    unit: RewardUnit = dataclasses.field(default_factory=RewardUnit)
+    arm_names: tuple[str, ...] = ()
+    features: FeatureEncoder = dataclasses.field(default_factory=FeatureEncoder)
+    text: TextFeatures | None = None
+    context_names: tuple[str, ...] = ()
+    is_binary: bool = False
+    noise_std: float | None = None
+    columns: Columns = dataclasses.field(default_factory=Columns)
+
+    def item_features(self, table: ItemTable, progress: Progress = silent) -> np.ndarray:
+        """`[N, D]`: the feature columns, then the text."""
+        columns = self.features.encode(table.features, len(table))
+        if self.text is None:
+            return columns
+        if table.text is None:
+            raise InputError("the prior was trained on text: give --text_column")
+        return np.hstack([columns, self.text.encode(table.text, progress)])
+
+
+def match_names(found: Iterable[str], known: tuple[str, ...], what: str) -> list[int]:
+    """The position in `found` of each name that a prior knows. The two sets must be equal."""
+    positions = {name: position for position, name in enumerate(found)}
+    if unknown := sorted(positions.keys() - set(known)):
+        raise InputError(f"the table has {what} {unknown[0]!r}, which the prior does not know")
+    if missing := sorted(set(known) - positions.keys()):
+        raise InputError(f"the table lacks the prior's {what} {missing[0]!r}")
+    return [positions[name] for name in known]

@@ -1,0 +1,39 @@
+"""The Upworthy Research Archive (Matias et al. 2021, doi:10.1038/s41597-021-00934-7)."""
+
+from pathlib import Path
+
+from jaxbandits.data.columns import Columns
+from jaxbandits.data.sheet import open_sheet
+from jaxbandits.data.tables import ItemTable
+
+_COLUMNS = Columns(
+    arm="headline",
+    successes="clicks",
+    trials="impressions",
+    group="clickability_test_id",
+    time="test_week",
+)
+# The archive's authors report that readers were not properly randomised in these weeks.
+_FAULTY_WEEKS = (201326, 201402)
+
+
+def read_upworthy(path: str | Path, *, min_impressions: int = 1) -> ItemTable:
+    """Headlines as items with text, grouped by test, without the weeks of faulty randomisation."""
+    with open_sheet(Path(path).expanduser(), _COLUMNS) as sheet:
+        column = {role: sheet.find(name) for role, name in _COLUMNS.named()}
+        clicks, impressions, week = (
+            sheet.counts(column[role]) for role in ("successes", "trials", "time")
+        )
+        rows = ((week < _FAULTY_WEEKS[0]) | (week > _FAULTY_WEEKS[1])) & (
+            impressions >= min_impressions
+        )
+        headline, test = (sheet.labels(column[role]).take(rows) for role in ("arm", "group"))
+        return ItemTable.from_rows(
+            clicks[rows],
+            impressions[rows],
+            (),
+            text=headline,
+            names=headline,
+            group=test,
+            time=None,
+        )

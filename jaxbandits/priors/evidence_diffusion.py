@@ -1,0 +1,131 @@
+"""A diffusion prior whose network reads each arm's own evidence."""
+
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from jaxbandits.evidence import Evidence
+from jaxbandits.marginals import Marginals, mixture_from
+from jaxbandits.networks.evidence import EvidenceNetwork
+from jaxbandits.policy import State
+from jaxbandits.priors.base import Prior
+
+_SAMPLING_STEPS = 8
+
+
+class EvidenceDiffusionPrior(Prior):
+    """Marginals in one evaluation of the network, and joint samples in at most ten.
+
+    DiffTS's denoiser knows one noise level for all arms, so evidence has to be spliced in over a
+    hundred approximate steps. Here each arm has its own level, and the evidence is simply the
+    noisy input. The network gives each arm a factor, and the arm's likelihood is multiplied in
+    exactly.
+
+    With probability `doubt` a task is taken to be unlike the history, with independent arms as
+    spread as its rewards show. That explanation takes over when the factors predict badly.
+
+    Attributes:
+        params: The network's variables.
+        loc: Each arm's mean over the history, `[K]`; for binary rewards, of its log odds.
+        std: Its standard deviation, likewise.
+        noise_std: The assumed standard deviation of a reward; None for binary rewards.
+        network: See `EvidenceNetwork`.
+        doubt: See above.
+    """
+
+    params: Any
+    loc: jax.Array
+    std: jax.Array
+    noise_std: float | jax.Array | None
+    network: EvidenceNetwork = struct.field(pytree_node=False)
+    doubt: float | jax.Array = 1e-3
+
+    @property
+    def _centre_and_scale(self) -> tuple[jax.Array, jax.Array]:
+        return self.loc.mean(), jnp.sqrt(self.loc.var() + jnp.mean(self.std**2))
+
+    def _independent(self, loc: jax.Array, std: jax.Array) -> Marginals:
+        loc, std = (jnp.broadcast_to(x, self.loc.shape)[:, None] for x in (loc, std))
+        return mixture_from(jnp.zeros_like(loc), loc, jnp.log(std), self.noise_std is None)
+
+    def read(self, evidence: Evidence) -> tuple[jax.Array, jax.Array]:
+        """The network's (shift, share), both `[K]`."""
+        chex.assert_equal_shape([self.loc, evidence.count])
+        alone, _ = self._independent(self.loc, self.std).component_update(
+            evidence.mean[:, None], evidence.count[:, None], self.noise_std
+        )
+        loc, var = (x[:, 0] for x in alone.unconstrained())
+        return (loc - self.loc) / self._centre_and_scale[1], jnp.clip(1 - var / self.std**2, 0, 1)
+
+    def denoise(
+        self, inputs: tuple[jax.Array, jax.Array], evidence: Evidence, arms: Any
+    ) -> tuple[Marginals, jax.Array]:
+        """One evaluation: some `arms`' posteriors, and the log likelihoods of their own rewards."""
+        centre, scale = self._centre_and_scale
+        outputs: Any = self.network.apply(
+            self.params, *inputs, (self.loc - centre) / scale, self.std / scale, arms
+        )
+        logits, loc, log_std = outputs
+        factors = mixture_from(
+            logits, centre + scale * loc, jnp.log(scale) + log_std, self.noise_std is None
+        )
+        return factors.given(evidence.mean[arms], evidence.count[arms], self.noise_std)
+
+    def _explanations(self, evidence: Evidence) -> tuple[Marginals, Marginals, jax.Array]:
+        """The network's marginals, those of a task unlike the history, and the log odds of that."""
+        shift, share = inputs = self.read(evidence)
+        learned, learned_fit = self.denoise(inputs, evidence, slice(None))
+        centre, scale = self._centre_and_scale
+        distance = (self.loc - centre) / scale * share + shift
+        spread = jnp.sqrt(1 + jnp.sum(distance**2) / (jnp.sum(share**2) + 1e-6))
+        unlike, unlike_fit = self._independent(centre, scale * spread).given(
+            evidence.mean, evidence.count, self.noise_std
+        )
+        # A factor already knows the other arms, so this is a leave-one-out likelihood.
+        return learned, unlike, jnp.log(self.doubt) + jnp.sum(unlike_fit - learned_fit)
+
+    def marginals(self, state: State) -> Marginals:
+        learned, unlike, log_odds = self._explanations(state.evidence)
+        return learned.mixed_with(unlike, *jax.nn.log_sigmoid(jnp.array([-log_odds, log_odds])))
+
+    def mean(self, state: State) -> jax.Array:
+        return self.marginals(state).mean
+
+    def sample(self, key: jax.Array, state: State) -> jax.Array:
+        doubt_key, draw_key = jax.random.split(key)
+        _, unlike, log_odds = self._explanations(state.evidence)
+        is_unlike = jax.random.logistic(doubt_key) < log_odds
+        return jnp.where(
+            is_unlike, unlike.sample(draw_key), self.complete(draw_key, state.evidence)
+        )
+
+    def complete(self, key: jax.Array, evidence: Evidence) -> jax.Array:
+        """A joint draw `[K]` from the network alone: the reverse process, continued from `evidence`.
+
+        Each step takes a block of arms to zero noise by drawing them from their marginals. The
+        blocks grow, since the first few arms settle what the rest have in common. Lowering every
+        arm's noise together would average their independent draws, and lose most of that spread.
+        """
+        size = len(self.loc)
+        order = np.random.default_rng(0).permutation(size)
+        ends = np.unique(
+            np.maximum(np.geomspace(1, size, _SAMPLING_STEPS), np.arange(1, _SAMPLING_STEPS + 1))
+            .round()
+            .clip(max=size)
+        ).astype(int)
+        shift, share = self.read(evidence)
+        means = jnp.zeros(size)
+        for step, arms in enumerate(np.split(order, ends[:-1])):
+            posterior, _ = self.denoise((shift, share), evidence, arms)
+            drawn = posterior.sample(jax.random.fold_in(key, step))
+            in_block = np.isin(np.arange(size), arms)
+            means = jnp.where(
+                in_block, drawn[np.argmax(np.arange(size)[:, None] == arms, axis=1)], means
+            )
+            revealed = (posterior.to_unconstrained(means) - self.loc) / self._centre_and_scale[1]
+            shift, share = jnp.where(in_block, revealed, shift), jnp.where(in_block, 1, share)
+        return means

@@ -1,0 +1,58 @@
+"""A horizon-aware index rule: a form of Gutin and Farias's optimistic Gittins index."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxbandits.marginals import Marginals
+from jaxbandits.policy import State
+from jaxbandits.rules.base import Rule
+
+_TOLERANCE = 1e-3  # Of an arm's posterior standard deviation.
+_MOST_NEWTON_STEPS = 50
+
+
+def gittins_index(marginals: Marginals, weight: ArrayLike) -> jax.Array:
+    """Each arm's level x `[K]` at which x - E[m] = weight * E[max(m - x, 0)].
+
+    It is the sure reward for which one would just give up the arm, if one pull revealed its mean
+    and `weight` rounds were left to profit from that.
+    """
+    mean = marginals.mean
+    tolerance = _TOLERANCE * jnp.sqrt(marginals.variance) + 1e-6 * jnp.abs(mean)
+
+    def newton(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        level, _, steps = carry
+        probability, excess = marginals.tail(level)
+        step = (weight * excess - (level - mean)) / (1 + weight * probability)
+        return level + step, jnp.any(jnp.abs(step) > tolerance), steps + 1
+
+    # The equation is convex in x, so from the mean Newton's method rises straight to the root.
+    start = (mean, jnp.array(True), jnp.array(0))
+    return jax.lax.while_loop(
+        lambda carry: carry[1] & (carry[2] < _MOST_NEWTON_STEPS), newton, start
+    )[0]
+
+
+class Gittins(Rule):
+    """Plays the highest `gittins_index`, with a weight of kappa times the rounds left.
+
+    Thompson sampling explores as if the run never ended. This explores only while it can pay.
+
+    Attributes:
+        horizon: The rounds expected in all. If it is None, or once it has passed, the run is taken
+            to be half over, so that exploration never stops.
+        kappa: Below 1 because one pull does not reveal a mean.
+    """
+
+    horizon: float | jax.Array | None = None
+    kappa: float | jax.Array = 0.3
+    needs = ("marginals",)
+
+    def scores(self, key: jax.Array, state: State) -> jax.Array:
+        played = state.started.sum()
+        rounds_left = played + state.arms.size
+        if self.horizon is not None:
+            rounds_left = jnp.where(played < self.horizon, self.horizon - played - 1, rounds_left)
+        index = gittins_index(self.prior.marginals(state), self.kappa * rounds_left)
+        return self.unless_stale(key, state, index)

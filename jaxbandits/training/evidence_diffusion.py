@@ -1,0 +1,183 @@
+"""Training the evidence-reading diffusion prior, on exact or on imperfect history."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbandits.evidence import Evidence
+from jaxbandits.history import TaskHistory
+from jaxbandits.networks.evidence import EvidenceNetwork
+from jaxbandits.policy import Arms
+from jaxbandits.priors.base import Prior
+from jaxbandits.priors.evidence_diffusion import EvidenceDiffusionPrior
+from jaxbandits.priors.gaussian import DiagonalGaussian
+from jaxbandits.progress import Progress, silent
+from jaxbandits.training.gaussian import fit_diagonal_gaussian
+from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
+
+DEFAULT_TRAINING = TrainingConfig(
+    steps=8000, learning_rate=3e-3, weight_decay=0.05, steps_per_check=200, clip_norm=1.0
+)
+
+_SCORED_ARMS = 64
+_CHOOSING_ROWS = 256
+_TARGET_PRECISION = 2500.0  # Per variance of the means: finer detail is not worth learning.
+
+
+def random_evidence(
+    key: jax.Array, means: jax.Array, appeal: jax.Array, unit_pulls: Any, noise_std: Any
+) -> Evidence:
+    """Rewards from a task's `means` `[K]`, in a pattern that does not depend on them.
+
+    It ranges from no arms to all, and from a fraction of a pull to thousands.
+
+    Args:
+        key: Random key.
+        means: The truth.
+        appeal: `[K]`, standardised. Patterns often favour appealing arms, as real runs do.
+        unit_pulls: The pulls that halve an arm's variance.
+        noise_std: Of one reward; None for binary ones.
+    """
+    pattern_key, arm_key, reward_key = jax.random.split(key, 3)
+    coverage, favour, depth = jax.random.uniform(pattern_key, (3,))
+    chance = jax.nn.softmax(3 * favour**2 * appeal) * ((2 * len(means)) ** coverage - 0.5)
+    chosen, extra = jax.random.uniform(arm_key, (2, len(means)))
+    # Most arms of a run have a pull or two, and a few have very many.
+    least = (
+        jnp.maximum(1, 0.1 * unit_pulls * 1000 ** (depth**2))
+        if noise_std is None
+        else jnp.maximum(1, 0.1 * unit_pulls) * 300 ** jnp.maximum(3 * depth - 2, 0)
+    )
+    count = jnp.where(chosen < chance, jnp.floor(least / (extra + 1e-3)), 0)
+    return Evidence.of(count, _total_reward(reward_key, means, count, noise_std))
+
+
+def _total_reward(key: jax.Array, means: jax.Array, count: jax.Array, noise_std: Any) -> jax.Array:
+    if noise_std is None:
+        return jax.random.binomial(key, count, means)
+    return count * means + noise_std * jnp.sqrt(count) * jax.random.normal(key, means.shape)
+
+
+def _unit_pulls(alone: DiagonalGaussian) -> float:
+    """The pulls that halve a typical arm's variance."""
+    return float(alone.noise_std**2 / np.mean(alone.scale**2))
+
+
+def validation_loss(key: jax.Array, prior: Prior, history: TaskHistory, noise_std: float) -> float:
+    """`held_out_loss` on the history's validation tasks, to choose between priors by."""
+    validation = history.split()[1]
+    tasks = validation.take(validation.representative_rows(_CHOOSING_ROWS))
+    unit_pulls = _unit_pulls(fit_diagonal_gaussian(history, noise_std))
+    return float(jax.jit(held_out_loss)(key, prior, tasks, noise_std, unit_pulls))
+
+
+def held_out_loss(
+    key: jax.Array, prior: Prior, tasks: TaskHistory, noise_std: Any, unit_pulls: Any
+) -> jax.Array:
+    """The mean negative log likelihood of observed cells, given a random few of the others.
+
+    It judges any prior that has marginals. It must not be trained on: in a log gathered by a
+    bandit, the counts that remain give the hidden rewards away.
+    """
+
+    def score(key: jax.Array, task: TaskHistory) -> tuple[jax.Array, jax.Array]:
+        drawn = random_evidence(key, task.means, jnp.zeros_like(task.means), unit_pulls, noise_std)
+        shown, is_exact = drawn.count > 0, jnp.isinf(task.counts)
+        own = jnp.where(shown & ~is_exact, task.counts, 0)
+        evidence = Evidence.of(
+            jnp.where(is_exact, drawn.count, own),
+            jnp.where(is_exact, drawn.total, own * task.means),
+        )
+        marginals = prior.marginals(prior.condition(Arms.plain(len(task.means)), evidence))
+        hidden = jnp.where(shown, 0, jnp.minimum(task.counts, 100 * unit_pulls))
+        return marginals.given(task.means, hidden, noise_std)[1].sum(), jnp.sum(hidden > 0)
+
+    keys = jax.random.split(key, len(tasks))
+    likelihood, cells = jax.lax.map(lambda pair: score(*pair), (keys, tasks), batch_size=32)
+    return -likelihood.sum() / jnp.maximum(cells.sum(), 1)
+
+
+def fit_evidence_diffusion_prior(
+    key: jax.Array,
+    history: TaskHistory,
+    noise_std: float | None,
+    *,
+    network: EvidenceNetwork | None = None,
+    config: TrainingConfig = DEFAULT_TRAINING,
+    progress: Progress = silent,
+) -> tuple[EvidenceDiffusionPrior, TrainingCurve]:
+    """Teaches the network each arm's posterior under random evidence.
+
+    Where the history is imperfect this is stochastic EM: each step first draws its tasks' means
+    from the current posterior. That stays valid for logs that a bandit gathered.
+
+    Args:
+        key: Random key.
+        history: Past tasks, with or without noise and holes.
+        noise_std: The standard deviation of one reward; None for binary rewards.
+        network: An `EvidenceNetwork` of the default size if None.
+        config: How to train.
+        progress: Told of the training steps done.
+    """
+    size = history.means.shape[1]
+    model = network or EvidenceNetwork(size)
+    init_key, train_key = jax.random.split(key)
+    reward_std = history.binary_noise_std() if noise_std is None else noise_std
+    alone = fit_diagonal_gaussian(history, reward_std)
+    loc, std = np.asarray(alone.loc), np.asarray(alone.scale)
+    unit_pulls = _unit_pulls(alone)
+    optimism = loc + 2 * std
+    appeal = (optimism - optimism.mean()) / (optimism.std() + 0.1 * std.mean())
+    if noise_std is None:
+        rate = np.clip(loc, 1e-5, 1 - 1e-5)
+        loc, std = np.log(rate / (1 - rate)), np.minimum(std / (rate * (1 - rate)), 3)
+
+    ones = jnp.ones(size)
+    params = jax.jit(model.init)(init_key, ones, ones, ones, ones, jnp.arange(1))
+    start = EvidenceDiffusionPrior(params, jnp.asarray(loc), jnp.asarray(std), noise_std, model)
+    is_exact = history.is_exact
+
+    def loss(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
+        prior = start.replace(params=params)
+        arm_key, fill_key, evidence_key = jax.random.split(key, 3)
+        arms = jax.random.permutation(arm_key, size)[:_SCORED_ARMS]
+        means = tasks.means
+        if not is_exact:
+            means = jax.lax.stop_gradient(
+                _draw_means(fill_key, jax.lax.stop_gradient(prior), tasks)
+            )
+
+        def task_loss(key: jax.Array, means: jax.Array) -> jax.Array:
+            evidence = random_evidence(key, means, appeal, unit_pulls, noise_std)
+            posterior, _ = prior.denoise(prior.read(evidence), evidence, arms)
+            pulls = jnp.full(len(arms), _TARGET_PRECISION * unit_pulls)
+            return -posterior.given(means[arms], pulls, noise_std)[1].mean()
+
+        return jax.vmap(task_loss)(jax.random.split(evidence_key, len(tasks)), means).mean()
+
+    def judge(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
+        return held_out_loss(key, start.replace(params=params), tasks, noise_std, unit_pulls)
+
+    params, curve = train(
+        train_key, loss, params, *history.split(), config, validation_loss=judge, progress=progress
+    )
+    return start.replace(params=params), curve
+
+
+def completed(key: jax.Array, prior: EvidenceDiffusionPrior, history: TaskHistory) -> TaskHistory:
+    """The history with its noisy and missing cells replaced by a draw from their posterior."""
+    means = _draw_means(key, prior, history)
+    return history.replace(means=means, counts=jnp.full_like(means, jnp.inf))
+
+
+@jax.jit
+def _draw_means(key: jax.Array, prior: EvidenceDiffusionPrior, tasks: TaskHistory) -> jax.Array:
+    """A posterior draw of each task's means, `[N, K]`. Exact cells stay as they are."""
+    is_exact = jnp.isinf(tasks.counts)
+    counts = jnp.where(is_exact, 1e7, tasks.counts)
+    keys = jax.random.split(key, len(tasks))
+    evidence = Evidence.of(counts, counts * tasks.means)
+    drawn = jax.lax.map(lambda pair: prior.complete(*pair), (keys, evidence), batch_size=128)
+    return jnp.where(is_exact, tasks.means, drawn)
