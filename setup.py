@@ -26,6 +26,7 @@ setup(
         "matplotlib>=3.9",
         "numpy>=2.0",
         "optax>=0.2.6",
+        "psutil>=5.9",
         "safetensors>=0.5",
         "scipy>=1.14",
         "tqdm>=4.66",

@@ -19,7 +19,6 @@ from jaxbandits.problems.base import Problem, Task
 from jaxbandits.simulation import Results, RunKeys, reward_key, run_keys
 
 _TASKS_AT_ONCE = 8
-_DRAWS_AT_ONCE = 25
 
 
 class Coverage(NamedTuple):
@@ -79,15 +78,11 @@ def _after_each(
     return jax.lax.map(after, jnp.asarray(pulls))
 
 
-def _draws(key: jax.Array, prior: Prior, state: State, count: int) -> jax.Array:
-    keys = jax.random.split(key, count)
-    batch = max(size for size in range(1, _DRAWS_AT_ONCE + 1) if count % size == 0)
-    return jax.lax.map(lambda key: prior.sample(key, state), keys, batch_size=batch)
-
-
 def prior_samples(key: jax.Array, prior: Prior, arms: Arms, count: int) -> np.ndarray:
     """Tasks that the prior generates before any reward, `[count, K]`."""
-    return np.asarray(jax.jit(_draws, static_argnums=3)(key, prior, prior.condition(arms), count))
+    return np.asarray(
+        jax.jit(lambda prior, arms: prior.draw(key, prior.condition(arms), count))(prior, arms)
+    )
 
 
 def interval_coverage(
@@ -107,7 +102,7 @@ def interval_coverage(
 
     def measure(keys: RunKeys, task: Task) -> tuple[jax.Array, jax.Array]:
         def intervals(state: State) -> tuple[jax.Array, jax.Array]:
-            samples = _draws(keys.policy, prior, state, draws)
+            samples = prior.draw(keys.policy, state, draws)
             low, high = jnp.split(jnp.quantile(samples, positions.ravel(), axis=0), 2)
             inside = (low <= task.means) & (task.means <= high)
             shown = task.arms.available
@@ -144,7 +139,7 @@ def log_loss(
             if is_exact:
                 means = prior.mean(state)[None]
             else:
-                means = _draws(jax.random.fold_in(keys.policy, index), prior, state, draws)
+                means = prior.draw(jax.random.fold_in(keys.policy, index), state, draws)
             score = logsumexp(problem.log_likelihood(reward, means[:, arm]), b=1 / len(means))
             return prior.update(state, arm, reward), -score
 

@@ -59,9 +59,9 @@ class Evidence(struct.PyTreeNode):
         return self.total / jnp.where(self.count > 0, self.count, 1)
 
     def add(self, arm: ArrayLike, reward: ArrayLike) -> Self:
-        """The evidence after one more reward from `arm`."""
+        """The evidence after one more reward from `arm`. A NaN or infinite one is no reward."""
         # A mask, not a scatter: under vmap a scatter runs one row at a time.
-        pulled = jnp.arange(self.count.shape[-1]) == arm
+        pulled = (jnp.arange(self.count.shape[-1]) == arm) & jnp.isfinite(reward)
         return self.replace(
             pulls=self.pulls.add(pulled.astype(jnp.float32)),
             rewards=self.rewards.add(jnp.where(pulled, reward, 0).astype(jnp.float32)),

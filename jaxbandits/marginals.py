@@ -1,14 +1,16 @@
 """Each arm's own distribution over its mean, as a mixture of M Gaussians or of M Betas.
 
-Fields are `[..., M]`, usually `[K, M]`, and the weights are normalised.
+Fields are `[M, ...]`, usually `[M, K]`: with the arms innermost, a CPU vectorises over them.
+The weights are normalised.
 """
 
+import functools
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax.scipy.special import betaln, logit, logsumexp, ndtr
+from jax.scipy.special import betaln, logit
 from jax.scipy.stats import norm
 from jax.typing import ArrayLike
 
@@ -26,21 +28,21 @@ class Marginals(struct.PyTreeNode):
     log_weights: jax.Array
 
     def component_moments(self) -> tuple[jax.Array, jax.Array]:
-        """(mean, variance), both `[..., M]`."""
+        """(mean, variance), both `[M, ...]`."""
         raise NotImplementedError
 
     def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """(P(m > level), E[max(m - level, 0)]), both `[..., M]`, for `level` `[..., 1]`."""
+        """(P(m > level), E[max(m - level, 0)]), both `[M, ...]`, for `level` `[...]`."""
         raise NotImplementedError
 
     def component_update(
         self, mean: jax.Array, count: jax.Array, noise_std: NoiseStd
     ) -> tuple[Self, jax.Array]:
-        """The components' posteriors, and the log likelihood `[..., M]` of the evidence."""
+        """The components' posteriors, and the log likelihood `[M, ...]` of the evidence."""
         raise NotImplementedError
 
     def component_predictive(self, reward: ArrayLike, noise_std: NoiseStd) -> jax.Array:
-        """The log probability, or density, of one reward, `[..., M]`."""
+        """The log probability, or density, of one reward, `[M, ...]`."""
         raise NotImplementedError
 
     def sample_component(self, key: jax.Array) -> jax.Array:
@@ -57,7 +59,7 @@ class Marginals(struct.PyTreeNode):
         raise NotImplementedError
 
     def _average(self, values: jax.Array) -> jax.Array:
-        return jnp.sum(jnp.exp(self.log_weights) * values, axis=-1)
+        return _fold(jnp.add, jnp.exp(self.log_weights) * values)
 
     @property
     def mean(self) -> jax.Array:
@@ -68,20 +70,15 @@ class Marginals(struct.PyTreeNode):
     def variance(self) -> jax.Array:
         """`[...]`."""
         means, variances = self.component_moments()
-        return self._average(variances + (means - self.mean[..., None]) ** 2)
+        return self._average(variances + (means - self.mean) ** 2)
 
     def of_arm(self, arm: ArrayLike) -> Self:
         """One arm's mixture, `[M]`."""
-        return jax.tree.map(lambda leaf: leaf[arm], self)
-
-    def log_predictive(self, reward: ArrayLike, noise_std: NoiseStd) -> jax.Array:
-        """The log probability, or density, that the next reward is `reward`, `[...]`."""
-        per_component = self.component_predictive(jnp.expand_dims(reward, -1), noise_std)
-        return logsumexp(self.log_weights + per_component, axis=-1)
+        return jax.tree.map(lambda leaf: leaf[:, arm], self)
 
     def tail(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         """(P(m > level), E[max(m - level, 0)]), both `[...]`."""
-        probability, excess = self.component_tails(level[..., None])
+        probability, excess = self.component_tails(level)
         return self._average(probability), self._average(excess)
 
     def quantile(self, probability: float) -> jax.Array:
@@ -105,16 +102,16 @@ class Marginals(struct.PyTreeNode):
 
         Also returns the log likelihood `[...]` of that evidence, which is 0 where `count` is.
         """
-        posterior, likelihood = self.component_update(mean[..., None], count[..., None], noise_std)
+        posterior, likelihood = self.component_update(mean, count, noise_std)
         joint = self.log_weights + likelihood
-        total = logsumexp(joint, axis=-1)
-        return posterior.replace(log_weights=joint - total[..., None]), total
+        total = _logsumexp(joint)
+        return posterior.replace(log_weights=joint - total), total
 
     def sample(self, key: jax.Array) -> jax.Array:
         """Independent draws, `[...]`."""
         component_key, draw_key = jax.random.split(key)
         chosen = sample_one_hot(component_key, self.log_weights)
-        return jax.tree.map(lambda leaf: leaf.sum(axis=-1, where=chosen), self).sample_component(
+        return jax.tree.map(lambda leaf: leaf.sum(axis=0, where=chosen), self).sample_component(
             draw_key
         )
 
@@ -122,7 +119,7 @@ class Marginals(struct.PyTreeNode):
         """The mixture of two marginals of one family, with shares that add up to 1."""
         first = self.replace(log_weights=self.log_weights + log_share)
         second = other.replace(log_weights=other.log_weights + other_log_share)
-        return jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis=-1), first, second)
+        return jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis=0), first, second)
 
 
 class GaussianMarginals(Marginals):
@@ -134,7 +131,7 @@ class GaussianMarginals(Marginals):
     @classmethod
     def single(cls, loc: jax.Array, var: jax.Array) -> Self:
         """One Gaussian for each arm, from two arrays `[...]`."""
-        loc, var = (x[..., None] for x in jnp.broadcast_arrays(loc, var))
+        loc, var = (x[None] for x in jnp.broadcast_arrays(loc, var))
         return cls(jnp.zeros_like(loc), loc, var)
 
     def component_moments(self) -> tuple[jax.Array, jax.Array]:
@@ -150,7 +147,7 @@ class GaussianMarginals(Marginals):
     def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         std = jnp.sqrt(self.var) + 1e-15
         z = (self.loc - level) / std
-        probability = ndtr(z)
+        probability = _normal_tail(-z)
         return probability, std * (norm.pdf(z) + z * probability)
 
     def component_update(
@@ -179,7 +176,7 @@ class BetaMarginals(Marginals):
     @classmethod
     def single(cls, alpha: jax.Array, beta: jax.Array) -> Self:
         """One Beta for each arm, from two arrays `[...]`."""
-        alpha, beta = (x[..., None] for x in jnp.broadcast_arrays(alpha, beta))
+        alpha, beta = (x[None] for x in jnp.broadcast_arrays(alpha, beta))
         return cls(jnp.zeros_like(alpha), alpha, beta)
 
     def component_moments(self) -> tuple[jax.Array, jax.Array]:
@@ -208,7 +205,7 @@ class BetaMarginals(Marginals):
         skew = (q**2 * _log1p_remainder(gap / p) - p**2 * _log1p_remainder(-gap / q)) / (p * q)
         stretch = jnp.sqrt(jnp.maximum(1 - 2 * gap * skew, 1e-12))
         root = gap / scale * stretch
-        far_side, density = ndtr(-jnp.abs(root)), norm.pdf(root)
+        far_side, density = _normal_tail(jnp.abs(root)), norm.pdf(root)
         correction = density * 2 * scale * skew / (stretch * (1 + stretch))
         probability = jnp.clip(jnp.where(root > 0, far_side, 1 - far_side) - correction, 0, 1)
         stirling = _stirling(strength) / (_stirling(self.alpha) * _stirling(self.beta))
@@ -235,15 +232,29 @@ class BetaMarginals(Marginals):
 
 
 def mixture_from(logits: jax.Array, loc: jax.Array, log_std: jax.Array, binary: bool) -> Marginals:
-    """A mixture from unconstrained numbers `[..., M]`.
+    """A mixture from unconstrained numbers `[M, ...]`.
 
     For binary rewards `loc` and `log_std` describe the log odds, and give the Beta that is closest.
     """
-    log_weights, var = jax.nn.log_softmax(logits), jnp.exp(2 * log_std)
+    log_weights, var = logits - _logsumexp(logits), jnp.exp(2 * log_std)
     if binary:
         odds = jnp.exp(jnp.clip(loc, -12, 12))
         return BetaMarginals(log_weights, (1 + odds) / var, (1 + 1 / odds) / var)
     return GaussianMarginals(log_weights, loc, var)
+
+
+def _fold(operation: Any, values: jax.Array) -> jax.Array:
+    """Reduces the few components term by term, which XLA fuses where it would not a reduction."""
+    return functools.reduce(operation, list(values))
+
+
+def _logsumexp(values: jax.Array) -> jax.Array:
+    top = jax.lax.stop_gradient(_fold(jnp.maximum, values))
+    return top + jnp.log(_fold(jnp.add, jnp.exp(values - top)))
+
+
+def _normal_tail(z: jax.Array) -> jax.Array:
+    return jax.lax.erfc(z * 0.5**0.5) / 2
 
 
 def _stirling(x: jax.Array) -> jax.Array:

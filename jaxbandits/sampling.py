@@ -27,11 +27,11 @@ def fair_argmax(key: jax.Array, scores: jax.Array, allowed: ArrayLike = True) ->
 
 
 def sample_one_hot(key: jax.Array, log_weights: jax.Array) -> jax.Array:
-    """A one-hot draw `[..., M]` from each row of normalised `log_weights`, one uniform a row."""
-    size = log_weights.shape[-1]
-    below = jnp.cumsum(jnp.exp(log_weights[..., :-1]), axis=-1)
-    uniform = jax.random.uniform(key, (*log_weights.shape[:-1], 1))
-    return jnp.arange(size) == jnp.sum(below <= uniform, axis=-1, keepdims=True)
+    """One-hot draws `[M, ...]` along the first axis of normalised `log_weights`."""
+    passed = jnp.cumsum(jnp.exp(log_weights[:-1]), axis=0) <= jax.random.uniform(
+        key, log_weights.shape[1:]
+    )
+    return jax.nn.one_hot(passed.sum(axis=0), len(log_weights), dtype=bool, axis=0)
 
 
 def sample_beta(key: jax.Array, alpha: jax.Array, beta: jax.Array) -> jax.Array:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 from flax import struct
 from jax.typing import ArrayLike
 
@@ -22,6 +23,7 @@ from jaxbandits.progress import Progress, silent
 MAX_HORIZON = 100_000_000
 MAX_RUNS = 1_000_000
 CURVE_POINTS = 200
+_MOST_CURVE_VALUES = 10**7  # Very many runs get fewer points each.
 
 _CPU_CHUNK_RUNS = (24, 256)  # Fewer starve the matrix kernels; more fall out of the cache.
 _CPU_CHUNK_BYTES = 2**23
@@ -42,7 +44,7 @@ class Outcome(struct.PyTreeNode):
     """What happened in one run.
 
     Attributes:
-        regret: Cumulative pseudo-regret after each round of `curve_rounds(horizon)`, `[P]`.
+        regret: Cumulative pseudo-regret after each round of `curve_rounds`, `[P]`.
         reward: The sum of the rewards received.
         simple_regret: How far the arm recommended at the end is below the best.
         sources: The task's `sources`, `[S]`.
@@ -84,9 +86,7 @@ class Results:
     def scaled(self, factor: float) -> "Results":
         """These results with regrets in a unit `factor` times smaller."""
         amounts = ("regret", "simple_regret")
-        changed: dict[str, Any] = {
-            name: getattr(self, name) * np.float64(factor) for name in amounts
-        }
+        changed: dict[str, Any] = {name: getattr(self, name) * factor for name in amounts}
         return dataclasses.replace(self, **changed)
 
 
@@ -100,9 +100,9 @@ def reward_key(keys: RunKeys, arm: ArrayLike, pull: ArrayLike) -> jax.Array:
     return jax.random.fold_in(jax.random.fold_in(keys.rewards, arm), pull)
 
 
-def curve_rounds(horizon: int) -> np.ndarray:
-    """At most `CURVE_POINTS` evenly spaced rounds, ending at the horizon."""
-    stride = -(-horizon // CURVE_POINTS)
+def curve_rounds(horizon: int, points: int = CURVE_POINTS) -> np.ndarray:
+    """At most `points` evenly spaced rounds, ending at the horizon."""
+    stride = -(-horizon // points)
     return np.minimum(np.arange(stride, horizon + stride, stride), horizon)
 
 
@@ -117,7 +117,13 @@ class _Carry(NamedTuple):
 
 
 def play(
-    policy: Policy, problem: Problem, task: Task, keys: RunKeys, horizon: int, batch_size: int = 1
+    policy: Policy,
+    problem: Problem,
+    task: Task,
+    keys: RunKeys,
+    horizon: int,
+    batch_size: int = 1,
+    points: int = CURVE_POINTS,
 ) -> tuple[Outcome, State]:
     """One whole run as one scan. Pure: use it under your own `jit` and `vmap`.
 
@@ -128,7 +134,7 @@ def play(
     """
     means = jnp.atleast_2d(task.means)
     gaps = jnp.where(task.arms.available, means, -jnp.inf).max(axis=-1, keepdims=True) - means
-    rounds = curve_rounds(horizon)
+    rounds = curve_rounds(horizon, points)
 
     def step(carry: _Carry, _: None) -> tuple[_Carry, None]:
         context = problem.context(jax.random.fold_in(keys.contexts, carry.round), task)
@@ -170,14 +176,20 @@ def play(
     return Outcome(end.curve, end.reward.value, simple_regret, task.sources), end.state
 
 
-@partial(jax.jit, static_argnames=("horizon", "batch_size"))
+@partial(jax.jit, static_argnames=("horizon", "batch_size", "points"))
 def _play_runs(
-    policy: Policy, problem: Problem, key: jax.Array, runs: jax.Array, horizon: int, batch_size: int
+    policy: Policy,
+    problem: Problem,
+    key: jax.Array,
+    runs: jax.Array,
+    horizon: int,
+    batch_size: int,
+    points: int,
 ) -> Outcome:
     def play_run(run: jax.Array) -> Outcome:
         keys = run_keys(key, run)
         return play(
-            policy, problem, problem.task_for_run(keys.task, run), keys, horizon, batch_size
+            policy, problem, problem.task_for_run(keys.task, run), keys, horizon, batch_size, points
         )[0]
 
     return jax.vmap(play_run)(runs)
@@ -192,6 +204,26 @@ def check_size(horizon: int, runs: int, batch_size: int = 1) -> None:
     ):
         if not 1 <= value <= limit:
             raise InputError(f"{name} must be between 1 and {limit:,}, not {value:,}")
+
+
+def check_memory(policy: Policy, problem: Problem, runs: int) -> None:
+    """Refuses a simulation that cannot fit in this machine's memory."""
+    sources = jax.eval_shape(problem.sample, jax.random.key(0)).sources.size
+    memory = psutil.virtual_memory().total
+    needs = {
+        "lower the horizon or the arms, or use another policy": 8 * _state_bytes(policy, problem),
+        "lower the runs or the arms": 64 * runs * sources,
+    }
+    for remedy, need in needs.items():
+        if need > memory:
+            raise InputError(
+                f"this needs about {need / 1e9:,.0f} GB of the {memory / 1e9:,.0f} here: {remedy}"
+            )
+
+
+def _state_bytes(policy: Policy, problem: Problem) -> int:
+    state = jax.eval_shape(lambda key: policy.init(problem.sample(key).arms), jax.random.key(0))
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
 
 
 def simulate(
@@ -212,12 +244,16 @@ def simulate(
     check_size(horizon, runs, batch_size)
     # XLA hardly spreads small operations over CPU cores, so each core gets its own chunks.
     workers = _cpu_cores() if jax.default_backend() == "cpu" else 1
+    check_memory(policy, problem, runs)
+    points = min(CURVE_POINTS, _MOST_CURVE_VALUES // runs)
     size = _chunk_size(policy, problem, runs, workers)
     chunks = [np.arange(first, first + size, dtype=np.int32) for first in range(0, runs, size)]
     policy, problem = jax.device_put((policy, problem))
 
     started = time.perf_counter()
-    compiled = _play_runs.lower(policy, problem, key, chunks[0], horizon, batch_size).compile()
+    compiled = _play_runs.lower(
+        policy, problem, key, chunks[0], horizon, batch_size, points
+    ).compile()
     # jaxlib's batched LAPACK kernels wait for XLA's thread pool from inside it, so as many
     # concurrent calls as cores deadlock.
     if "custom-call" in compiled.as_text():
@@ -237,7 +273,7 @@ def simulate(
 
     joined = jax.tree.map(lambda *parts: np.concatenate(parts)[:runs], *outcomes)
     return Results(
-        rounds=curve_rounds(horizon),
+        rounds=curve_rounds(horizon, points),
         regret=joined.regret,
         reward=joined.reward,
         simple_regret=joined.simple_regret,
@@ -253,10 +289,7 @@ def _cpu_cores() -> int:
 
 def _chunk_size(policy: Policy, problem: Problem, runs: int, workers: int) -> int:
     """Runs per compiled call: equal chunks, whole waves of them, and bounded memory."""
-    state: Any = jax.eval_shape(
-        lambda key: policy.init(problem.sample(key).arms), jax.random.key(0)
-    )
-    state_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    state_bytes = _state_bytes(policy, problem)
     if jax.default_backend() == "cpu":
         wanted = int(np.clip(-(-runs // (workers * _CHUNKS_PER_WORKER)), *_CPU_CHUNK_RUNS))
         largest = min(wanted, _CPU_CHUNK_BYTES // state_bytes)

@@ -14,7 +14,6 @@ from absl import flags
 
 import jaxbandits as jb
 from jaxbandits.command_line import runner, study_flags
-from jaxbandits.data.atomic import write_files
 
 FLAGS = flags.FlagValues()
 study_flags.define(FLAGS)
@@ -49,8 +48,7 @@ def _job() -> None:
         progress=runner.progress_bar,
     )
     files = comparison.files(FLAGS.problem or Path(FLAGS.data).name, FLAGS.flag_values_dict())
-    write_files({out / name: content for name, content in files.items()})
-    print(f"Wrote {', '.join(files)} to {out}", comparison.text(), sep="\n\n")
+    runner.deliver(out, files, comparison.text())
 
 
 def main(argv: Sequence[str] | None = None) -> None:

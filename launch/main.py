@@ -5,6 +5,8 @@ Usage: jaxbandits COMMAND [--flag=value ...]
 Commands:
   compare     Learn priors from history, and show the regret of each policy on held-out data.
   train       Learn a prior and save it.
+  decide      Read a log of rewards, and print the next arm or batch.
+  inspect     Draw what a saved prior has learned.
   reproduce   Run one of the papers' experiments.
 
 `jaxbandits COMMAND --help` shows a command's flags and an example.
@@ -14,7 +16,14 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-COMMANDS = ("compare", "train", "reproduce")
+# A script named inspect.py would hide the standard library's module from its neighbours.
+COMMANDS = {
+    "compare": "compare",
+    "train": "train",
+    "decide": "decide",
+    "inspect": "inspect_prior",
+    "reproduce": "reproduce",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -22,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if command in ("-h", "--help"):
         print(__doc__, end="")
     elif command in COMMANDS:
-        importlib.import_module(f"jaxbandits.launch.{command}").main(arguments)
+        importlib.import_module(f"jaxbandits.launch.{COMMANDS[command]}").main(arguments)
     else:
         sys.exit(f"error: unknown command {command!r}: choose from {', '.join(COMMANDS)}")
 

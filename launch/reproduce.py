@@ -14,7 +14,6 @@ from absl import flags
 
 import jaxbandits as jb
 from jaxbandits.command_line import runner
-from jaxbandits.data.atomic import write_files
 from jaxbandits.errors import InputError
 from jaxbandits.experiments.named import EXPERIMENTS
 
@@ -48,9 +47,7 @@ def _job() -> None:
         progress=runner.progress_bar,
     )
     report = jb.reproduce(FLAGS.experiment, workspace)
-    print(report.text())
-    write_files({out / name: content for name, content in report.files.items()})
-    print(f"Wrote {', '.join(report.files)} to {out}")
+    runner.deliver(out, report.files, report.text())
 
 
 def main(argv: Sequence[str] | None = None) -> None:

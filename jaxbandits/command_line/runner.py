@@ -2,11 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from absl import flags
 
+from jaxbandits.data.atomic import write_files
 from jaxbandits.errors import InputError
 from jaxbandits.progress import Progress
 
@@ -26,6 +27,8 @@ def run(
         job()
     except (InputError, flags.Error) as error:
         sys.exit(f"error: {' '.join(str(error).split())}")
+    except BrokenPipeError:
+        os._exit(141)  # The reader, such as `head`, has seen enough.
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr, flush=True)
         # A compiled run cannot be cancelled, and a normal exit would wait for it.
@@ -37,18 +40,29 @@ def _describe(flag: flags.Flag) -> str:
     return f"  --{flag.name}\n{flags.text_wrap(f'{flag.help}{default}', 100, ' ' * 6)}"
 
 
-def check_writable(path: str | None, *, folder: bool) -> Path:
+def check_writable(path: str | None, *, folder: bool, inputs: Iterable[str | None] = ()) -> Path:
     """`--out` as a path, refused before any work is done if it cannot be written."""
     if not path:
         raise InputError(f"--out is required: the {'folder' if folder else 'file'} to write")
     target = Path(path).expanduser()
     if target.exists() and target.is_dir() != folder:
         raise InputError(f"--out={path} exists and is {'not ' if folder else ''}a folder")
+    if target.resolve() in [Path(name).expanduser().resolve() for name in inputs if name]:
+        raise InputError(f"--out={path} would overwrite an input file")
     start = target.absolute() if folder else target.absolute().parent
     existing = next(place for place in (start, *start.parents) if place.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"--out={path}: {existing} is not a folder that can be written to")
     return target
+
+
+def deliver(folder: Path, files: Mapping[str, bytes], text: str) -> None:
+    """Writes a job's files, and prints its text even if they cannot be written."""
+    try:
+        write_files({folder / name: content for name, content in files.items()})
+        print(f"Wrote {', '.join(files)} to {folder}", file=sys.stderr)
+    finally:
+        print(text)
 
 
 def progress_bar(label: str) -> Progress:

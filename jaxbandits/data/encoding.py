@@ -1,7 +1,7 @@
 """How a user's table becomes the arrays that a prior reads."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +41,8 @@ class TextFeatures:
         encoder = load_encoder(name)
         embeddings = embed_texts(texts, _tuned(encoder, tuned_params), progress=progress)
         scale = np.where(np.ptp(embeddings, axis=0) > 0, embeddings.std(axis=0), np.inf)
+        # Together the dimensions weigh as much as one feature column.
+        scale = (scale * len(scale) ** 0.5).astype(np.float32)
         return cls(name, encoder.identity, embeddings.mean(axis=0), scale, tuned_params)
 
     def encode(self, texts: Iterable[str], progress: Progress = silent) -> np.ndarray:
@@ -88,6 +90,28 @@ class Encoding:
         if table.text is None:
             raise InputError("the prior was trained on text: give --text_column")
         return np.hstack([columns, self.text.encode(table.text, progress)])
+
+    @property
+    def text_key(self) -> str:
+        """The name under which a record holds its text."""
+        return self.columns.text or "text"
+
+    def record_features(
+        self, names: Sequence[str], records: Sequence[Mapping[str, Any]]
+    ) -> np.ndarray:
+        """`[N, D]` for new items, each a mapping from the training table's columns to values."""
+        columns = [feature.name for feature in (*self.features.numeric, *self.features.categorical)]
+        columns += [self.text_key] * (self.text is not None)
+        named_by = self.columns.arm or (self.columns.text if self.text else None)
+        values: dict[str, list[Any]] = {column: [] for column in columns}
+        for name, record in zip(names, records, strict=True):
+            for column, found in values.items():
+                if column not in record and column != named_by:
+                    raise InputError(f"item {name!r} needs a value for {column!r}")
+                found.append(record.get(column, name))
+        # A table of items with one trial each checks and types the values as training did.
+        ones, text = np.ones(len(names)), values[self.text_key] if self.text else None
+        return self.item_features(ItemTable.from_arrays(ones, ones, values, text))
 
 
 def match_names(found: Iterable[str], known: tuple[str, ...], what: str) -> list[int]:

@@ -15,6 +15,7 @@ from jaxbandits.data.features import CategoricalFeature, FeatureEncoder, Numeric
 from jaxbandits.data.units import RewardUnit
 from jaxbandits.diffusion import Schedule
 from jaxbandits.errors import InputError
+from jaxbandits.history import History, ItemHistory, TaskHistory
 from jaxbandits.networks.denoisers import MLPDenoiser, UNetDenoiser
 from jaxbandits.networks.evidence import EvidenceNetwork
 from jaxbandits.networks.mixture import MixtureNetwork
@@ -46,6 +47,7 @@ class Model:
         problem: The built-in problem that it was trained on, or None for a table.
         trained_on: Fingerprints of the table's rows that it saw, so that none is used to test it.
         curve: The losses during training, for priors that have a network.
+        examples: A few validation rows, without names, for `inspect_model`.
     """
 
     kind: str
@@ -54,6 +56,7 @@ class Model:
     problem: str | None
     trained_on: np.ndarray
     curve: TrainingCurve | None
+    examples: History
 
 
 # The names of these classes and of their fields are the file format: see docs/model-files.md.
@@ -74,6 +77,7 @@ _SAVED_TYPES: tuple[type, ...] = (
     FlexibleNN,
     FullGaussian,
     GaussianMixture,
+    ItemHistory,
     MixtureNetwork,
     MixturePrior,
     MLPDenoiser,
@@ -85,6 +89,7 @@ _SAVED_TYPES: tuple[type, ...] = (
     RateEnsemble,
     RewardUnit,
     Schedule,
+    TaskHistory,
     TextFeatures,
     TrainingCurve,
     TransformerPrior,
@@ -107,7 +112,7 @@ def save_model(path: str | Path, model: Model, *, custom_types: Iterable[type] =
         "format_version": str(FORMAT_VERSION),
         "sha256": archive.digest(tree, tensors),
     }
-    write_files({Path(path): archive.to_bytes(tree, tensors, **header)})
+    write_files({Path(path).expanduser(): archive.to_bytes(tree, tensors, **header)})
 
 
 def load_model(path: str | Path, *, custom_types: Iterable[type] = ()) -> Model:
@@ -119,10 +124,11 @@ def load_model(path: str | Path, *, custom_types: Iterable[type] = ()) -> Model:
             raise InputError(f"{path}: holds a {name}; pass that class in custom_types to load it")
         return known[name]
 
-    if not Path(path).is_file():
+    path = Path(path).expanduser()
+    if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        header, tensors = archive.read(Path(path))
+        header, tensors = archive.read(path)
     except (OSError, SafetensorError, TypeError) as error:
         raise InputError(f"{path}: truncated, or not a model file ({error})") from error
     version, tree = header.get("format_version", ""), header.get("tree", "")

@@ -22,8 +22,8 @@ from jaxbandits.data.tables import (
 )
 from jaxbandits.errors import InputError
 
-_FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(task|data ?set)[ _]?(id|name)?)|.*[a-z]I[dD]")
+FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(task|data ?set)[ _]?(id|name)?)|.*[a-z]I[dD]")
 
 
 def read_table(
@@ -64,13 +64,13 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
     index = [
         i
         for i, name in header.items()
-        if _FRAME_INDEX.fullmatch(name) and (name or i == min(header))
+        if FRAME_INDEX.fullmatch(name) and (name or i == min(header))
     ]
     arms = [i for i in header if i not in index and i not in named.values()]
     task = named.get("task")
     if task is None:
         # An id shows two of three signs: its name, holding text, coming first.
-        by_name = [i for i in arms if _ID_NAME.fullmatch(header[i])]
+        by_name = [i for i in arms if ID_NAME.fullmatch(header[i])]
         evident = [i for i in arms[:1] if i in by_name or sheet.is_text(i)]
         task = next(iter(evident or list(filter(sheet.is_text, by_name)) or index), None)
         arms = [i for i in arms if i != task]
@@ -78,14 +78,14 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
     for arm in arms:
         if not header[arm]:
             raise InputError(f"column {arm + 1} has values but no name in the header")
-        if _ID_NAME.fullmatch(header[arm]):
+        if ID_NAME.fullmatch(header[arm]):
             raise InputError(
                 f"column {header[arm]!r} looks like an id, not an arm: "
                 "name it with --task_column or --group_column, or rename it"
             )
     if len(arms) < 2:
         raise InputError("a wide table of tasks needs at least 2 columns of arms")
-    is_labelled = named or index or (task is not None and _ID_NAME.fullmatch(header[task]))
+    is_labelled = named or index or (task is not None and ID_NAME.fullmatch(header[task]))
     names = [header[arm] for arm in arms]
     is_numbered = names in ([str(start + i) for i in range(len(names))] for start in (0, 1))
     if not is_labelled and not is_numbered and all(re.fullmatch(NUMBER, n) for n in names):
@@ -129,7 +129,7 @@ class Outcomes(NamedTuple):
 def read_outcomes(sheet: Sheet, columns: Columns) -> Outcomes:
     """Successes with trials, a mean reward with trials, or one reward a row."""
     outcome = sheet.find(columns.successes or columns.reward or "")
-    counted = outcome if columns.trials is None else sheet.find(columns.trials)
+    counted = outcome if columns.trials is None else sheet.find(columns.trials, "trials")
 
     def refuse(bad: np.ndarray, role: str, problem: str) -> None:
         sheet.refuse(bad, [counted if role == "trials" else outcome], problem)

@@ -23,12 +23,17 @@ def _format(value: Any, digits: int) -> str:
     return "" if value is None else str(value)
 
 
+def one_line(text: str) -> str:
+    """A user's text with its line breaks and terminal control codes spelled out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def csv_bytes(rows: Rows) -> bytes:
     """A CSV file. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def cell(value: Any) -> str:
         is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
-        return f"'{value}" if is_formula else _format(value, digits=7)
+        return f"'{value}" if is_formula else _format(value, digits=10)
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -41,7 +46,7 @@ def text_table(rows: Rows) -> str:
     """Aligned columns for a terminal: text to the left, numbers to the right."""
     columns = []
     for name, first in rows[0].items():
-        cells = [name, *(_format(row[name], digits=4) for row in rows)]
+        cells = [name, *(one_line(_format(row[name], digits=4)) for row in rows)]
         align = str.ljust if isinstance(first, str) else str.rjust
         width = max(map(len, cells))
         columns.append([align(cell, width) for cell in cells])

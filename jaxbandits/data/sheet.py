@@ -39,8 +39,12 @@ _THOUSANDS = r"[-+]?[1-9]\d{0,2}([.,]\d{3})+"
 
 
 @contextmanager
-def open_sheet(path: Path, columns: Columns) -> Iterator["Sheet"]:
-    """Loads the columns that are needed. Every fault inside the block names the file."""
+def open_sheet(path: Path, columns: Columns, expected: Columns | None = None) -> Iterator["Sheet"]:
+    """Loads the columns that are needed. Every fault inside the block names the file.
+
+    A log or a list of candidates gives `expected` instead. Those columns help to find the header
+    but may be absent, and the file may have one column, or no rows yet.
+    """
     try:
         if not path.is_file():
             raise InputError("is not a regular file" if path.exists() else "no such file")
@@ -48,7 +52,7 @@ def open_sheet(path: Path, columns: Columns) -> Iterator["Sheet"]:
             settings = {"threads": "2", "temp_directory": scratch}
             with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as db:
                 db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-                yield Sheet(db, path, columns)
+                yield Sheet(db, path, columns, expected)
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {error}") from error
     except duckdb.Error as error:
@@ -63,7 +67,9 @@ class Sheet:
         size: the number of rows.
     """
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, path: Path, columns: Columns):
+    def __init__(
+        self, db: duckdb.DuckDBPyConnection, path: Path, columns: Columns, expected: Columns | None
+    ):
         self._db = db
         is_parquet = path.suffix.lower() in (".parquet", ".pq")
         source = _PARQUET if is_parquet else _CSV
@@ -75,7 +81,9 @@ class Sheet:
         else:
             file["separator"] = db.execute(_SEPARATOR, file).fetchall()[0][0]
             top = db.execute(f"FROM {source} LIMIT {_HEADER_SEARCH_ROWS}", file).fetchall()
-            header_row, names = _find_header(top, [name for _, name in columns.named()])
+            header_row, names = _find_header(
+                top, [name for _, name in (expected or columns).named()]
+            )
         self.header = dict(enumerate(names))
         wanted = self._positions(columns)
         if columns.form() != "wide":
@@ -96,11 +104,12 @@ class Sheet:
             file,
         )
         self.size = self._one("SELECT count(*) FROM cells")[0]
-        self._check_rows(f"row {header_row}: {_listed(names[: last + 1])}")
+        if self.size or expected is None:
+            self._check_rows(f"row {header_row}: {_listed(names[: last + 1])}")
         self.header = {
             position: name
             for position, name in self.header.items()
-            if name or self.share(position, "") < 1
+            if name or (self.size and self.share(position, "") < 1)
         }
 
     def find(self, name: str, role: str = "") -> int:
@@ -113,6 +122,10 @@ class Sheet:
             f"{flag(role)}: {len(matches) or 'no'} columns are named {name!r}; "
             f"the header has {_listed(list(self.header.values()))}"
         )
+
+    def has(self, name: str | None) -> bool:
+        """Whether any column goes by this name."""
+        return name is not None and _folded(name) in map(_folded, self.header.values())
 
     def labels(self, column: int, *, allow_empty: bool = False) -> Labels:
         """The column as text, exactly as written."""
@@ -250,13 +263,17 @@ def _find_header(top: list[tuple], wanted: list[str]) -> tuple[int, list[str]]:
     rows = [(row, [(cell or "").strip() for cell in cells]) for row, cells in enumerate(top, 1)]
     if not any(any(names) for _, names in rows):
         raise InputError("is empty")
-    candidates = [(row, names) for row, names in rows if sum(map(bool, names)) > 1]
+    keys = set(map(_folded, wanted))
+    candidates = [
+        (row, names)
+        for row, names in rows
+        if sum(map(bool, names)) > 1 or _folded(names[0]) in keys
+    ]
     if not candidates:
         raise InputError(
             "reads as one column: every row needs the same number of cells, "
             "separated by commas, semicolons or tabs"
         )
-    keys = set(map(_folded, wanted))
     return max(candidates, key=lambda candidate: len(keys & set(map(_folded, candidate[1]))))
 
 

@@ -194,6 +194,8 @@ class ItemTable:
         """Adds typed rows up into items, holding one column of `features` at a time."""
         check_counts(successes if is_binary else None, trials, refuse or _refuse)
         rows = trials > 0
+        if not rows.any():
+            raise InputError("too little data: no item has any trials")
         successes, trials = successes[rows], trials[rows]
         names, text, group, context = (
             labels and labels.take(rows) for labels in (names, text, group, context)
@@ -271,8 +273,6 @@ def check_counts(successes: np.ndarray | None, trials: np.ndarray, refuse: Refus
             refuse(counts % 1 != 0, role, "is not a whole number")
     if successes is not None:
         refuse(successes > trials, "successes", "is more than the row's trials")
-    if not trials.any():
-        raise InputError("too little data: no row has any trials")
 
 
 def pooled_noise_std(owner: np.ndarray, means: np.ndarray, counts: np.ndarray) -> float | None:

@@ -16,7 +16,7 @@ from jaxbandits.experiments.study import Study
 from jaxbandits.experiments.summaries import curve_rows, summary_rows
 from jaxbandits.policy import Policy
 from jaxbandits.progress import ProgressFactory, all_silent
-from jaxbandits.simulation import Results, check_size, simulate
+from jaxbandits.simulation import Results, check_memory, check_size, simulate
 
 _PRINTED = ("policy", "regret", "stderr", "seconds", "p95", "excess", "excess_low", "excess_high")
 
@@ -94,6 +94,7 @@ def compare(
     check_size(horizon, runs, batch_size)
     if not study.can_be_played:
         raise InputError("nothing is held out to compare on: --test_fraction must be above 0")
+    check_memory(Policy(), study.problem, runs)
     learner = Learner(study, seed=seed, train_steps=train_steps, progress=progress)
     if model is not None:
         learner.adopt(model)

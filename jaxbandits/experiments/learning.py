@@ -5,11 +5,13 @@ import functools
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jaxbandits.data.model_file import Model
 from jaxbandits.errors import InputError
 from jaxbandits.experiments.seeds import named_key
 from jaxbandits.experiments.study import Kind, Study
-from jaxbandits.history import TaskHistory
+from jaxbandits.history import History, TaskHistory
 from jaxbandits.networks.denoisers import UNetDenoiser
 from jaxbandits.networks.sequence import RateEnsemble
 from jaxbandits.progress import ProgressFactory, all_silent
@@ -176,7 +178,15 @@ class Learner:
             prior, curve = self.call(
                 label, fit, *inputs, config=config, progress=self.progress(label)
             )
-        return Model(kind, prior, study.encoding, study.name, study.trained_on, curve)
+        return Model(
+            kind, prior, study.encoding, study.name, study.trained_on, curve, self._examples
+        )
+
+    @functools.cached_property
+    def _examples(self) -> History:
+        rows: Any = self.study.history.split()[1]
+        rows, count = (rows, 40) if isinstance(rows, TaskHistory) else (rows.pooled(), 240)
+        return rows.take(np.unique(rows.representative_rows(count)))
 
     def _input(self, name: str, kind: str) -> Any:
         if name == "key":

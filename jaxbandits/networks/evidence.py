@@ -58,7 +58,7 @@ class EvidenceNetwork(nn.Module):
         std: jax.Array,
         arms: jax.Array | slice,
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The (logits, loc, log std) of the factors of some `arms` `[A]`, each `[A, M]`.
+        """The (logits, loc, log std) of the factors of some `arms` `[A]`, each `[M, A]`.
 
         Args:
             shift: `[K]`.
@@ -89,8 +89,12 @@ class EvidenceNetwork(nn.Module):
         ]
         inputs = jnp.column_stack([*local, self.arm_kernel[arms] @ hidden])
         outputs = self.head(self.head_input(inputs) + self.arm_bias[arms] + self.task_layer(hidden))
-        logits, offset, log_std = jnp.split(outputs, 3, axis=-1)
+        logits, offset, log_std = jnp.split(outputs.T, 3)
         # A component may follow the prediction, or stay put on a value that many tasks share.
-        centres = self.follows * expected[:, None] + jnp.linspace(-1, 1, self.components) + offset
+        centres = (
+            jnp.outer(self.follows, expected)
+            + jnp.linspace(-1, 1, self.components)[:, None]
+            + offset
+        )
         # Bounded, so that enough of an arm's own rewards always overrule its factor.
         return 10 * jnp.tanh(logits / 5), centres, 2.75 * jnp.tanh(log_std + 0.5) - 2.25

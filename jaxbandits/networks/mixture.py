@@ -12,7 +12,7 @@ _WIDE_SPREADS = 5.0
 
 
 class MixtureNetwork(nn.Module):
-    """From an item's features `[..., D]` to a mixture over its mean, `[..., M + 1]`.
+    """From an item's features `[..., D]` to a mixture over its mean, `[M + 1, ...]`.
 
     The last component is light, wide and fixed, so that an item unlike any in the history is
     still learned.
@@ -23,7 +23,6 @@ class MixtureNetwork(nn.Module):
         spread: Their standard deviation, likewise.
         components: M.
         width: Units per hidden layer.
-        dropout: Of the features, in training.
     """
 
     binary: bool = True
@@ -31,18 +30,17 @@ class MixtureNetwork(nn.Module):
     spread: float = 1.0
     components: int = 3
     width: int = 50
-    dropout: float = 0.0
 
     @nn.compact
     def __call__(self, features: jax.Array) -> Marginals:
-        features = nn.Dropout(self.dropout)(features, deterministic=not self.has_rng("dropout"))
         hidden = FeatureLayer(self.width)(features)
         outputs = Head(depth=2, outputs=3 * self.components + 1)(hidden)
         logits, offset, log_std = jnp.split(outputs[..., 1:], 3, axis=-1)
         # The components start side by side, and one output moves them all together.
         loc = jnp.linspace(-1, 1, self.components) + offset + outputs[..., :1]
         log_std = 4 * jnp.tanh(log_std / 4) + jnp.log(self.spread / 2)
-        learned = mixture_from(logits, self.centre + self.spread * loc, log_std, self.binary)
+        parts = (jnp.moveaxis(x, -1, 0) for x in (logits, self.centre + self.spread * loc, log_std))
+        learned = mixture_from(*parts, binary=self.binary)  # type: ignore[misc]
 
         ones = jnp.ones(features.shape[:-1])
         wide: Marginals = (

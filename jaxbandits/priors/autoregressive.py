@@ -9,10 +9,10 @@ from flax import struct
 from jaxbandits import imputation
 from jaxbandits.networks.sequence import SequenceModel
 from jaxbandits.policy import State
-from jaxbandits.priors.base import Prior
+from jaxbandits.priors.base import BinaryPrior
 
 
-class AutoregressivePrior(Prior):
+class AutoregressivePrior(BinaryPrior):
     """Draws each arm's mean by generating its missing rewards.
 
     Attributes:

@@ -10,11 +10,11 @@ from flax import struct
 
 from jaxbandits.marginals import BetaMarginals
 from jaxbandits.policy import State
-from jaxbandits.priors.base import Prior
+from jaxbandits.priors.base import BinaryPrior
 from jaxbandits.sampling import sample_beta
 
 
-class _ConjugateBeta(Prior):
+class _ConjugateBeta(BinaryPrior):
     """Independent Betas, whose parameters a subclass puts in the cache."""
 
     def posterior(self, state: State) -> tuple[jax.Array, jax.Array]:

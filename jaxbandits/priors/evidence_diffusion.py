@@ -32,6 +32,7 @@ class EvidenceDiffusionPrior(Prior):
         params: The network's variables.
         loc: Each arm's mean over the history, `[K]`; for binary rewards, of its log odds.
         std: Its standard deviation, likewise.
+        cap: The most that is drawn for an arm never pulled, `[K]`.
         noise_std: The assumed standard deviation of a reward; None for binary rewards.
         network: See `EvidenceNetwork`.
         doubt: See above.
@@ -40,6 +41,7 @@ class EvidenceDiffusionPrior(Prior):
     params: Any
     loc: jax.Array
     std: jax.Array
+    cap: jax.Array
     noise_std: float | jax.Array | None
     network: EvidenceNetwork = struct.field(pytree_node=False)
     doubt: float | jax.Array = 1e-3
@@ -49,16 +51,16 @@ class EvidenceDiffusionPrior(Prior):
         return self.loc.mean(), jnp.sqrt(self.loc.var() + jnp.mean(self.std**2))
 
     def _independent(self, loc: jax.Array, std: jax.Array) -> Marginals:
-        loc, std = (jnp.broadcast_to(x, self.loc.shape)[:, None] for x in (loc, std))
+        loc, std = (jnp.broadcast_to(x, self.loc.shape)[None] for x in (loc, std))
         return mixture_from(jnp.zeros_like(loc), loc, jnp.log(std), self.noise_std is None)
 
     def read(self, evidence: Evidence) -> tuple[jax.Array, jax.Array]:
         """The network's (shift, share), both `[K]`."""
         chex.assert_equal_shape([self.loc, evidence.count])
         alone, _ = self._independent(self.loc, self.std).component_update(
-            evidence.mean[:, None], evidence.count[:, None], self.noise_std
+            evidence.mean, evidence.count, self.noise_std
         )
-        loc, var = (x[:, 0] for x in alone.unconstrained())
+        loc, var = (x[0] for x in alone.unconstrained())
         return (loc - self.loc) / self._centre_and_scale[1], jnp.clip(1 - var / self.std**2, 0, 1)
 
     def denoise(
@@ -99,9 +101,9 @@ class EvidenceDiffusionPrior(Prior):
         doubt_key, draw_key = jax.random.split(key)
         _, unlike, log_odds = self._explanations(state.evidence)
         is_unlike = jax.random.logistic(doubt_key) < log_odds
-        return jnp.where(
-            is_unlike, unlike.sample(draw_key), self.complete(draw_key, state.evidence)
-        )
+        drawn = self.complete(draw_key, state.evidence)
+        drawn = jnp.where(state.evidence.count > 0, drawn, jnp.minimum(drawn, self.cap))
+        return jnp.where(is_unlike, unlike.sample(draw_key), drawn)
 
     def complete(self, key: jax.Array, evidence: Evidence) -> jax.Array:
         """A joint draw `[K]` from the network alone: the reverse process, continued from `evidence`.
@@ -110,22 +112,23 @@ class EvidenceDiffusionPrior(Prior):
         blocks grow, since the first few arms settle what the rest have in common. Lowering every
         arm's noise together would average their independent draws, and lose most of that spread.
         """
-        size = len(self.loc)
-        order = np.random.default_rng(0).permutation(size)
-        ends = np.unique(
-            np.maximum(np.geomspace(1, size, _SAMPLING_STEPS), np.arange(1, _SAMPLING_STEPS + 1))
-            .round()
-            .clip(max=size)
-        ).astype(int)
         shift, share = self.read(evidence)
-        means = jnp.zeros(size)
-        for step, arms in enumerate(np.split(order, ends[:-1])):
+        means = jnp.zeros_like(shift)
+        for step, arms in enumerate(_blocks(len(means))):
             posterior, _ = self.denoise((shift, share), evidence, arms)
-            drawn = posterior.sample(jax.random.fold_in(key, step))
-            in_block = np.isin(np.arange(size), arms)
-            means = jnp.where(
-                in_block, drawn[np.argmax(np.arange(size)[:, None] == arms, axis=1)], means
-            )
-            revealed = (posterior.to_unconstrained(means) - self.loc) / self._centre_and_scale[1]
-            shift, share = jnp.where(in_block, revealed, shift), jnp.where(in_block, 1, share)
+            # A gather and a select, since a scatter is slow under vmap.
+            in_block = np.isin(np.arange(len(means)), arms)
+            drawn = posterior.sample(jax.random.fold_in(key, step))[np.cumsum(in_block) - 1]
+            revealed = (posterior.to_unconstrained(drawn) - self.loc) / self._centre_and_scale[1]
+            means, shift = jnp.where(in_block, drawn, means), jnp.where(in_block, revealed, shift)
+            share = jnp.where(in_block, 1, share)
         return means
+
+
+def _blocks(size: int) -> list[np.ndarray]:
+    """A fixed partition of the arms into geometrically growing blocks, each sorted."""
+    steps = min(size, _SAMPLING_STEPS)
+    ends = np.maximum(np.geomspace(1, size, steps).round().astype(int), np.arange(1, steps + 1))
+    return [
+        np.sort(block) for block in np.split(np.random.default_rng(0).permutation(size), ends[:-1])
+    ]

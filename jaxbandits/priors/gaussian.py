@@ -45,10 +45,10 @@ class DiagonalGaussian(Prior):
         return GaussianMarginals.single(loc, prior_weight * self.scale**2)
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
-        return self.marginals(state).sample_component(key)[:, 0]
+        return self.marginals(state).sample_component(key)[0]
 
     def mean(self, state: State) -> jax.Array:
-        return self.marginals(state).loc[:, 0]
+        return self.marginals(state).loc[0]
 
 
 class _Factors(struct.PyTreeNode):
@@ -164,9 +164,7 @@ class FullGaussian(_FactorPrior):
     def marginals(self, state: State) -> GaussianMarginals:
         given = self._given_factors(state.cache.mean).marginals(state)
         prior_weight = _prior_weight(self.residual_std**2, state.evidence.count, self.noise_std)
-        return given.replace(
-            var=given.var + (prior_weight**2 * state.cache.shared_variance)[:, None]
-        )
+        return given.replace(var=given.var + prior_weight**2 * state.cache.shared_variance)
 
 
 class GaussianMixture(_FactorPrior):
@@ -222,12 +220,12 @@ class GaussianMixture(_FactorPrior):
         return part.sample(draw_key, state.replace(cache=cache))
 
     def marginals(self, state: State) -> GaussianMarginals:
-        parts = jax.vmap(
-            lambda part, cache: part.marginals(state.replace(cache=cache)), out_axes=1
-        )(self._components, state.cache)
-        loc, var = parts.loc[..., 0], parts.var[..., 0]
+        parts = jax.vmap(lambda part, cache: part.marginals(state.replace(cache=cache)))(
+            self._components, state.cache
+        )
+        loc, var = parts.loc[:, 0], parts.var[:, 0]
         return GaussianMarginals(
-            jnp.broadcast_to(self._posterior_log_weights(state), loc.shape), loc, var
+            jnp.broadcast_to(self._posterior_log_weights(state)[:, None], loc.shape), loc, var
         )
 
     def mean(self, state: State) -> jax.Array:

@@ -21,7 +21,7 @@ class MixturePrior(Prior):
 
     Attributes:
         params: The network's variables.
-        network: Maps features `[K, D]` to `Marginals` `[K, M]`.
+        network: Maps features `[K, D]` to `Marginals` `[M, K]`.
         noise_std: The assumed standard deviation of a real-valued reward; None for binary ones.
     """
 
@@ -44,11 +44,11 @@ class MixturePrior(Prior):
         updated = jax.nn.log_softmax(
             own.log_weights + own.component_predictive(reward, self.noise_std)
         )
-        return prior, jnp.where(jnp.arange(state.arms.size)[:, None] == arm, updated, log_weights)
+        return prior, jnp.where(jnp.arange(state.arms.size) == arm, updated, log_weights)
 
     def marginals(self, state: State) -> Marginals:
         prior, log_weights = state.cache
-        mean, count = state.evidence.mean[:, None], state.evidence.count[:, None]
+        mean, count = state.evidence.mean, state.evidence.count
         return prior.component_update(mean, count, self.noise_std)[0].replace(
             log_weights=log_weights
         )

@@ -8,11 +8,11 @@ from flax import struct
 
 from jaxbandits.networks.sequence import RateEnsemble
 from jaxbandits.policy import State
-from jaxbandits.priors.base import Prior
+from jaxbandits.priors.base import BinaryPrior
 from jaxbandits.priors.gaussian import DiagonalGaussian
 
 
-class _Regression(Prior):
+class _Regression(BinaryPrior):
     """Base of the priors whose cache is each member's predicted log odds, `[K, M]`."""
 
     params: Any

@@ -11,7 +11,7 @@ from jaxbandits.errors import InputError
 from jaxbandits.evidence import Evidence
 from jaxbandits.networks.transformer import Memory, OutcomeTransformer
 from jaxbandits.policy import Arms, State
-from jaxbandits.priors.base import Prior
+from jaxbandits.priors.base import BinaryPrior
 
 
 class _Row(NamedTuple):
@@ -37,7 +37,7 @@ class _Table(NamedTuple):
     contexts: jax.Array
 
 
-class TransformerPrior(Prior):
+class TransformerPrior(BinaryPrior):
     """Imputes every reward that an arm is missing up to the horizon, by cached generation.
 
     Attributes:

@@ -40,7 +40,7 @@ class MixtureBeta(BernoulliProblem):
 
 class _TrueMixture(nn.Module):
     def __call__(self, features: jax.Array) -> BetaMarginals:
-        alpha, beta = MixtureBeta.components(features)
+        alpha, beta = (part.T for part in MixtureBeta.components(features))
         return BetaMarginals(jnp.full_like(alpha, jnp.log(0.5)), alpha, beta)
 
 

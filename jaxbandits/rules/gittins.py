@@ -12,25 +12,28 @@ _TOLERANCE = 1e-3  # Of an arm's posterior standard deviation.
 _MOST_NEWTON_STEPS = 50
 
 
-def gittins_index(marginals: Marginals, weight: ArrayLike) -> jax.Array:
+def gittins_index(
+    marginals: Marginals, weight: ArrayLike, floor: ArrayLike = -jnp.inf
+) -> jax.Array:
     """Each arm's level x `[K]` at which x - E[m] = weight * E[max(m - x, 0)].
 
     It is the sure reward for which one would just give up the arm, if one pull revealed its mean
-    and `weight` rounds were left to profit from that.
+    and `weight` rounds were left to profit from that. An arm whose index is below `floor` gets
+    some value below `floor` instead, for one step's work.
     """
     mean = marginals.mean
     tolerance = _TOLERANCE * jnp.sqrt(marginals.variance) + 1e-6 * jnp.abs(mean)
 
     def newton(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        level, _, steps = carry
+        level, is_open, steps = carry
         probability, excess = marginals.tail(level)
-        step = (weight * excess - (level - mean)) / (1 + weight * probability)
-        return level + step, jnp.any(jnp.abs(step) > tolerance), steps + 1
+        step = is_open * (weight * excess - (level - mean)) / (1 + weight * probability)
+        return level + step, (jnp.abs(step) > tolerance) & (level + step >= floor), steps + 1
 
-    # The equation is convex in x, so from the mean Newton's method rises straight to the root.
-    start = (mean, jnp.array(True), jnp.array(0))
+    # The equation is convex in x, so from below Newton's method rises straight to the root.
+    start = (jnp.maximum(mean, floor), jnp.ones(mean.shape, bool), jnp.array(0))
     return jax.lax.while_loop(
-        lambda carry: carry[1] & (carry[2] < _MOST_NEWTON_STEPS), newton, start
+        lambda carry: carry[1].any() & (carry[2] < _MOST_NEWTON_STEPS), newton, start
     )[0]
 
 
@@ -54,5 +57,8 @@ class Gittins(Rule):
         rounds_left = played + state.arms.size
         if self.horizon is not None:
             rounds_left = jnp.where(played < self.horizon, self.horizon - played - 1, rounds_left)
-        index = gittins_index(self.prior.marginals(state), self.kappa * rounds_left)
-        return self.unless_stale(key, state, index)
+        marginals, weight = self.prior.marginals(state), self.kappa * rounds_left
+        # In most rounds few arms can beat the most played one, so only those are solved for.
+        incumbent = jnp.argmax(jnp.where(state.arms.available, state.evidence.count, -1))
+        floor = gittins_index(marginals.of_arm(incumbent), weight)
+        return self.unless_stale(key, state, gittins_index(marginals, weight, floor))

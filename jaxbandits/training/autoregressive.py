@@ -10,7 +10,8 @@ from jaxbandits.history import ItemHistory
 from jaxbandits.networks.sequence import FlexibleNN, SequenceModel
 from jaxbandits.priors.autoregressive import AutoregressivePrior
 from jaxbandits.progress import Progress, silent
-from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
+from jaxbandits.training.items import train_on_items
+from jaxbandits.training.loop import TrainingConfig, TrainingCurve
 from jaxbandits.training.resampling import Resampling, next_reward_loss, resample_sequences
 
 DEFAULT_TRAINING = TrainingConfig(
@@ -48,7 +49,7 @@ def fit_autoregressive_prior(
     model = network or FlexibleNN()
     length = training_length or int(min(np.max(history.trials), _LONGEST_DEFAULT_LENGTH))
     init_key, train_key = jax.random.split(key)
-    training, validation = history.pooled().split()
+    history = history.pooled()
 
     def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
         sequence_key, position_key = jax.random.split(key)
@@ -62,7 +63,7 @@ def fit_autoregressive_prior(
         logit = model.apply(params, items.features, seen[:, 1], trials.astype(jnp.float32))
         return next_reward_loss(logit, left[:, 0], left[:, 1])
 
-    first = training.take(np.arange(1))
+    first = history.take(np.arange(1))
     params = jax.jit(model.init)(init_key, first.features, first.successes, first.trials)
-    params, curve = train(train_key, loss, params, training, validation, config, progress=progress)
+    params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return AutoregressivePrior(params, model), curve

@@ -12,7 +12,8 @@ from jaxbandits.marginals import beta_binomial_log_pmf
 from jaxbandits.networks.sequence import BetaBernoulliNN
 from jaxbandits.priors.beta import BetaPrior, NeuralBetaPrior
 from jaxbandits.progress import Progress, silent
-from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
+from jaxbandits.training.items import train_on_items
+from jaxbandits.training.loop import TrainingConfig, TrainingCurve
 
 DEFAULT_TRAINING = TrainingConfig(
     steps=2000, batch_size=256, learning_rate=1e-3, weight_decay=0.01, steps_per_check=25
@@ -50,7 +51,7 @@ def fit_neural_beta_prior(
     is the marginal likelihood of its counts. No sequences need be drawn.
     """
     init_key, train_key = jax.random.split(key)
-    training, validation = history.split()
+    training, _ = history.split()
     # Without features nothing is left to learn, so nothing need be kept back for validation.
     single = fit_beta_prior(training if history.features.shape[1] else history)
     network = BetaBernoulliNN(width=width, base=(float(single.alpha), float(single.beta)))
@@ -60,5 +61,5 @@ def fit_neural_beta_prior(
         return -jnp.mean(beta_binomial_log_pmf(alpha, beta, items.successes, items.trials))
 
     params = network.init(init_key, training.features[:1], method="encode")
-    params, curve = train(train_key, loss, params, training, validation, config, progress=progress)
+    params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return NeuralBetaPrior(params, network), curve

@@ -14,6 +14,7 @@ from jaxbandits.networks.denoisers import MLPDenoiser
 from jaxbandits.priors.diffusion import DiffusionPrior, Prediction
 from jaxbandits.progress import Progress, silent
 from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
+from jaxbandits.training.ranges import upper_ends
 
 DEFAULT_TRAINING = TrainingConfig(steps=6000, learning_rate=3e-3, steps_per_check=200)
 PAPER_TRAINING = TrainingConfig(
@@ -64,8 +65,8 @@ def fit_diffusion_prior(
         tau=jnp.zeros((schedule.levels, means.shape[1])),
         loc=jnp.asarray(means.mean(axis=0)),
         scale=float(spread / NETWORK_STD),
-        low=jnp.asarray(-_upper_end(-means)),
-        high=jnp.asarray(_upper_end(means)),
+        low=jnp.asarray(-upper_ends(-means)),
+        high=jnp.asarray(upper_ends(means)),
         noise_std=noise_std,
         network=network,
         predicts=predicts,
@@ -92,16 +93,6 @@ def fit_diffusion_prior(
         validation.means[validation.representative_rows(_CALIBRATION_ROWS)]
     )
     return trained.replace(tau=_calibrate(calibration_key, trained, held_out)), curve
-
-
-def _upper_end(means: np.ndarray) -> np.ndarray:
-    """Each arm's largest mean plus the spread of its top five, `[K]`, and no more than all arms'.
-
-    That adds nothing where many tasks sit at a hard limit, and much where the history is short.
-    """
-    top = np.sort(np.column_stack([means, means.max(axis=1)]), axis=0)[-5:]
-    ends = 2 * top[-1] - top[0]
-    return np.minimum(ends[:-1], ends[-1])
 
 
 @jax.jit

@@ -10,7 +10,8 @@ from jaxbandits.history import ItemHistory
 from jaxbandits.networks.sequence import FlexibleNN, SequenceModel
 from jaxbandits.progress import Progress, silent
 from jaxbandits.rules.dpt import DPT
-from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
+from jaxbandits.training.items import train_on_items
+from jaxbandits.training.loop import TrainingConfig, TrainingCurve
 
 DEFAULT_TRAINING = TrainingConfig(
     steps=4000, batch_size=1000, learning_rate=3e-3, weight_decay=0.01, steps_per_check=200
@@ -69,5 +70,5 @@ def fit_dpt(
         return optax.softmax_cross_entropy(logits, best / best.sum(axis=-1, keepdims=True)).mean()
 
     params = jax.jit(model.init)(init_key, history.features[0], jnp.zeros(()), jnp.zeros(()))
-    params, curve = train(train_key, loss, params, *history.split(), config, progress=progress)
+    params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return DPT(params, model), curve

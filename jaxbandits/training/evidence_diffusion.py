@@ -16,14 +16,16 @@ from jaxbandits.priors.gaussian import DiagonalGaussian
 from jaxbandits.progress import Progress, silent
 from jaxbandits.training.gaussian import fit_diagonal_gaussian
 from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
+from jaxbandits.training.ranges import upper_ends
 
 DEFAULT_TRAINING = TrainingConfig(
     steps=8000, learning_rate=3e-3, weight_decay=0.05, steps_per_check=200, clip_norm=1.0
 )
 
 _SCORED_ARMS = 64
+_OVERSHOOT_PENALTY = 100.0
 _CHOOSING_ROWS = 256
-_TARGET_PRECISION = 2500.0  # Per variance of the means: finer detail is not worth learning.
+_RESOLUTION = 0.02  # Of the spread of the means: finer detail is not worth learning.
 
 
 def random_evidence(
@@ -31,7 +33,7 @@ def random_evidence(
 ) -> Evidence:
     """Rewards from a task's `means` `[K]`, in a pattern that does not depend on them.
 
-    It ranges from no arms to all, and from a fraction of a pull to thousands.
+    It ranges from no arms to all, and from one pull to thousands.
 
     Args:
         key: Random key.
@@ -45,11 +47,7 @@ def random_evidence(
     chance = jax.nn.softmax(3 * favour**2 * appeal) * ((2 * len(means)) ** coverage - 0.5)
     chosen, extra = jax.random.uniform(arm_key, (2, len(means)))
     # Most arms of a run have a pull or two, and a few have very many.
-    least = (
-        jnp.maximum(1, 0.1 * unit_pulls * 1000 ** (depth**2))
-        if noise_std is None
-        else jnp.maximum(1, 0.1 * unit_pulls) * 300 ** jnp.maximum(3 * depth - 2, 0)
-    )
+    least = jnp.maximum(1, 0.1 * unit_pulls) * 300 ** jnp.maximum(3 * depth - 2, 0)
     count = jnp.where(chosen < chance, jnp.floor(least / (extra + 1e-3)), 0)
     return Evidence.of(count, _total_reward(reward_key, means, count, noise_std))
 
@@ -136,7 +134,14 @@ def fit_evidence_diffusion_prior(
 
     ones = jnp.ones(size)
     params = jax.jit(model.init)(init_key, ones, ones, ones, ones, jnp.arange(1))
-    start = EvidenceDiffusionPrior(params, jnp.asarray(loc), jnp.asarray(std), noise_std, model)
+    ceiling = jnp.asarray(upper_ends(np.where(history.counts > 0, history.means, alone.loc)))
+    spread = float(np.sqrt(np.mean(alone.scale**2)))
+    blur = 2 * spread * _RESOLUTION
+    # An arm that is known to sit at the ceiling should not lose to one that only might.
+    cap = ceiling - blur
+    start = EvidenceDiffusionPrior(
+        params, jnp.asarray(loc), jnp.asarray(std), cap, noise_std, model
+    )
     is_exact = history.is_exact
 
     def loss(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
@@ -152,8 +157,11 @@ def fit_evidence_diffusion_prior(
         def task_loss(key: jax.Array, means: jax.Array) -> jax.Array:
             evidence = random_evidence(key, means, appeal, unit_pulls, noise_std)
             posterior, _ = prior.denoise(prior.read(evidence), evidence, arms)
-            pulls = jnp.full(len(arms), _TARGET_PRECISION * unit_pulls)
-            return -posterior.given(means[arms], pulls, noise_std)[1].mean()
+            pulls = jnp.full(len(arms), unit_pulls / _RESOLUTION**2)
+            _, likelihood = posterior.given(means[arms], pulls, noise_std)
+            # The likelihood hardly notices a thin tail past a hard limit, but the index chases it.
+            _, overshoot = posterior.tail(ceiling[arms] + blur)
+            return jnp.mean(_OVERSHOOT_PENALTY * overshoot / spread - likelihood)
 
         return jax.vmap(task_loss)(jax.random.split(evidence_key, len(tasks)), means).mean()
 

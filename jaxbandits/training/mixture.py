@@ -11,7 +11,8 @@ from jaxbandits.priors.mixture import MixturePrior
 from jaxbandits.progress import Progress, silent
 from jaxbandits.training.beta import fit_beta_prior
 from jaxbandits.training.gaussian import fit_item_gaussian
-from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
+from jaxbandits.training.items import train_on_items
+from jaxbandits.training.loop import TrainingConfig, TrainingCurve
 
 DEFAULT_TRAINING = TrainingConfig(
     steps=2000,
@@ -47,5 +48,5 @@ def fit_mixture_prior(
         return -prior.given(items.rates, items.trials, noise_std)[1].mean()
 
     params = jax.jit(network.init)(init_key, history.features[:1])
-    params, curve = train(train_key, loss, params, *history.split(), config, progress=progress)
+    params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return MixturePrior(params, network, noise_std), curve

@@ -12,7 +12,8 @@ from jaxbandits.networks.sequence import RateEnsemble
 from jaxbandits.priors.regression import EnsemblePrior, NeuralLinear
 from jaxbandits.progress import Progress, silent
 from jaxbandits.sampling import host_generator
-from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
+from jaxbandits.training.items import train_on_items
+from jaxbandits.training.loop import TrainingConfig, TrainingCurve
 
 # No weight decay: it would shrink the random prior networks, which must stay as they start.
 DEFAULT_TRAINING = TrainingConfig(steps=1000, batch_size=100, learning_rate=1e-3)
@@ -40,7 +41,7 @@ def fit_ensemble(
         return (uses[items.group] * losses).mean()
 
     params = jax.jit(model.init)(init_key, history.features[0])
-    params, curve = train(train_key, loss, params, *history.split(), config, progress=progress)
+    params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return EnsemblePrior(params, model), curve
 
 

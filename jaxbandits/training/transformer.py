@@ -10,7 +10,8 @@ from jaxbandits.history import ContextualHistory, ItemHistory
 from jaxbandits.networks.transformer import OutcomeTransformer
 from jaxbandits.priors.transformer import TransformerPrior
 from jaxbandits.progress import Progress, silent
-from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
+from jaxbandits.training.items import train_on_items
+from jaxbandits.training.loop import TrainingConfig, TrainingCurve
 from jaxbandits.training.resampling import Resampling, next_reward_loss, resample_sequences
 
 DEFAULT_TRAINING = TrainingConfig(
@@ -49,5 +50,5 @@ def fit_transformer_prior(
         return next_reward_loss(logits, left[:, 0::2], left[:, 1::2])
 
     params = jax.jit(model.init)(init_key, history.features[0], np.zeros(1, np.int32))
-    params, curve = train(train_key, loss, params, *history.split(), config, progress=progress)
+    params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return TransformerPrior(params, shares, model, training_length), curve

@@ -1,0 +1,118 @@
+"""One whole decision from files, as `jaxbandits decide` makes it."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from jaxbandits.data import reports
+from jaxbandits.data.columns import Columns
+from jaxbandits.errors import InputError
+from jaxbandits.live import log
+from jaxbandits.live.bandit import DRAWS, Bandit
+
+
+@dataclasses.dataclass(frozen=True)
+class Decision:
+    """What to pull next, and why.
+
+    Attributes:
+        rule: The rule that chose.
+        pulls: The next pulls by arm, first choice first.
+        rows: One per arm on offer: its share of `pulls`, and `Bandit.summary`.
+        not_offered: Items of the log that are not among the candidates.
+    """
+
+    rule: str
+    pulls: dict[str, int]
+    rows: list[dict[str, Any]]
+    not_offered: list[str]
+
+    def render(self, form: str) -> str:
+        """As "text", "csv" or "json"."""
+        if form == "csv":
+            return reports.csv_bytes(self.rows).decode()
+        if form == "json":
+            record = {
+                "rule": self.rule,
+                "next": self.pulls,
+                "arms": self.rows,
+                "not_offered": self.not_offered,
+            }
+            return json.dumps(record, indent=2, ensure_ascii=False) + "\n"
+        total = sum(self.pulls.values())
+        heading = (
+            f"Next arm: {reports.one_line(next(iter(self.pulls)))}"
+            if total == 1
+            else f"Next {total:,} pulls:"
+        )
+        lines = [heading, "", reports.text_table(self.rows), ""]
+        lines.append(
+            f"Rule: {self.rule}. low, high: 90% interval. p_best: from {DRAWS:,} draws, with a standard error of at most {0.5 / DRAWS**0.5:.3f}."
+        )
+        if self.not_offered:
+            lines.append(
+                f"{len(self.not_offered):,} items of the log are not on offer, such as {self.not_offered[0]!r}."
+            )
+        return "\n".join(lines) + "\n"
+
+
+def decide(
+    bandit: Bandit,
+    *,
+    log_file: str | Path | None = None,
+    candidates: str | Path | None = None,
+    columns: Columns | None = None,
+    task: str | None = None,
+    batch_size: int = 1,
+    top: int | None = None,
+    propensities: bool = False,
+) -> Decision:
+    """Reads the files into a fresh bandit, and chooses.
+
+    Args:
+        bandit: Holds the prior, the rule and the horizon.
+        log_file: The rewards so far; a row with no reward is a pending pull.
+        candidates: The arms on offer, with their features. By default all that are known.
+        columns: Names that differ from the training table's.
+        task: The one task to read, from a log of several.
+        batch_size: The pulls to assign.
+        top: Chooses this many different arms instead.
+        propensities: Draws at random, and gives each arm's probability.
+    """
+    if top is not None and (propensities or batch_size > 1):
+        raise InputError("--top_k cannot be combined with --batch_size or --propensities")
+    columns = log.log_columns(bandit.model.encoding, columns or Columns())
+    if bandit.half_life and columns.time is None:
+        raise InputError("--half_life needs --time_column")
+    offered = None if candidates is None else log.read_candidates(bandit, candidates, columns)
+    if log_file is not None:
+        log.read_log(bandit, log_file, columns, task)
+    if not bandit.arms:
+        raise InputError("there are no items to choose from: list them with --candidates")
+
+    rows, shares = bandit.summary(offered), None
+    if propensities:
+        pulls, shares = bandit.choose_batch_with_propensities(batch_size, offered)
+    elif top is not None:
+        pulls = dict.fromkeys(bandit.choose_top(top, offered), 1)
+    else:
+        pulls = (
+            bandit.choose_batch(batch_size, offered)
+            if batch_size > 1
+            else {bandit.choose(offered): 1}
+        )
+    pulls = dict(sorted(pulls.items(), key=lambda pair: -pair[1]))
+    place = {arm: index for index, arm in enumerate(pulls)}
+    rows = [
+        {
+            "arm": row["arm"],
+            "next": pulls.get(row["arm"], 0),
+            **row,
+            **({"propensity": shares[row["arm"]]} if shares else {}),
+        }
+        for row in sorted(rows, key=lambda row: (place.get(row["arm"], len(place)), -row["p_best"]))
+    ]
+    is_listed = offered is None or bandit.model.encoding.arm_names
+    not_offered = [] if is_listed else sorted(set(bandit.arms) - set(offered or ()))
+    return Decision("thompson" if propensities else bandit.rule, pulls, rows, not_offered)

@@ -1,0 +1,86 @@
+"""Reads the rewards so far, and prints the next arm or the split of the next batch.
+
+The log is the only state. It has the training table's columns, or `arm` and `reward` for a prior
+from a wide table. A row with no reward yet is a pending pull.
+
+Examples:
+  jaxbandits decide --prior=prior.safetensors --log=log.csv --horizon=200
+  jaxbandits decide --prior=prior.safetensors --log=log.csv --candidates=new.csv --batch_size=1000
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+import jaxbandits as jb
+from jaxbandits.command_line import runner
+from jaxbandits.data.atomic import write_files
+from jaxbandits.errors import InputError
+
+_ROLES = ("task", "arm", "reward", "successes", "trials", "text", "time")
+
+FLAGS = flags.FlagValues()
+_INTO: dict[str, Any] = {"flag_values": FLAGS}
+flags.DEFINE_string("prior", None, "A file from `jaxbandits train`.", **_INTO)
+flags.DEFINE_string("log", None, "The pulls so far; leave it out before the first.", **_INTO)
+flags.DEFINE_string("candidates", None, "The arms on offer, with their features.", **_INTO)
+flags.DEFINE_integer("horizon", None, "The pulls expected in all, if known.", **_INTO)
+flags.DEFINE_integer("batch_size", 1, "The pulls to assign now.", lower_bound=1, **_INTO)
+flags.DEFINE_integer("top_k", None, "Choose this many different arms instead.", **_INTO)
+flags.DEFINE_enum(
+    "rule", None, ["gittins", "thompson"], "By default gittins, where it can be.", **_INTO
+)
+flags.DEFINE_bool(
+    "propensities", False, "Draw at random, and give each arm's exact probability.", **_INTO
+)
+flags.DEFINE_float(
+    "half_life",
+    None,
+    "A reward counts half for each such span of the time column (days, for dates).",
+    **_INTO,
+)
+flags.DEFINE_string("task", None, "The one task to read, from a log of several.", **_INTO)
+for _role in _ROLES:
+    flags.DEFINE_string(
+        f"{_role}_column", None, "If it differs from the training table's.", **_INTO
+    )
+flags.DEFINE_enum(
+    "format", None, ["text", "csv", "json"], "By default as --out ends, or text.", **_INTO
+)
+flags.DEFINE_string("out", None, "A file to write, instead of printing.", **_INTO)
+flags.DEFINE_integer(
+    "seed", None, "Repeats a decision. By default each call draws afresh.", **_INTO
+)
+
+
+def _job() -> None:
+    if FLAGS.prior is None:
+        raise InputError("--prior is required: a file from `jaxbandits train`")
+    if FLAGS.propensities and FLAGS.rule == "gittins":
+        raise InputError("--propensities needs a randomised rule, and gittins is not one")
+    inputs = (FLAGS.prior, FLAGS.log, FLAGS.candidates)
+    out = FLAGS.out and runner.check_writable(FLAGS.out, folder=False, inputs=inputs)
+    options = {name: FLAGS[name].value for name in ("horizon", "rule", "half_life", "seed")}
+    decision = jb.decide(
+        jb.Bandit(FLAGS.prior, **options),
+        log_file=FLAGS.log,
+        candidates=FLAGS.candidates,
+        columns=jb.Columns(**{role: FLAGS[f"{role}_column"].value for role in _ROLES}),
+        task=FLAGS.task,
+        batch_size=FLAGS.batch_size,
+        top=FLAGS.top_k,
+        propensities=FLAGS.propensities,
+    )
+    if out:
+        write_files({out: decision.render(FLAGS.format or out.suffix[1:].lower()).encode()})
+    else:
+        print(decision.render(FLAGS.format or "text"), end="")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    runner.run(__doc__, FLAGS, _job, argv)
+
+
+if __name__ == "__main__":
+    main()
