@@ -43,7 +43,7 @@ flags.DEFINE_float(
 flags.DEFINE_string("task", None, "The one task to read, from a log of several.", **_INTO)
 for _role in _ROLES:
     flags.DEFINE_string(
-        f"{_role}_column", None, "If it differs from the training table's.", **_INTO
+        f"{_role}_column", None, "If not the training table's; empty for none.", **_INTO
     )
 flags.DEFINE_enum(
     "format", None, ["text", "csv", "json"], "By default as --out ends, or text.", **_INTO
@@ -61,12 +61,19 @@ def _job() -> None:
         raise InputError("--propensities needs a randomised rule, and gittins is not one")
     inputs = (FLAGS.prior, FLAGS.log, FLAGS.candidates)
     out = FLAGS.out and runner.check_writable(FLAGS.out, folder=False, inputs=inputs)
-    options = {name: FLAGS[name].value for name in ("horizon", "rule", "half_life", "seed")}
+    bandit = jb.Bandit(
+        FLAGS.prior,
+        horizon=FLAGS.horizon,
+        rule=FLAGS.rule,
+        half_life=FLAGS.half_life,
+        seed=FLAGS.seed,
+    )
+    columns: dict[str, Any] = {role: FLAGS[f"{role}_column"].value for role in _ROLES}
     decision = jb.decide(
-        jb.Bandit(FLAGS.prior, **options),
+        bandit,
         log_file=FLAGS.log,
         candidates=FLAGS.candidates,
-        columns=jb.Columns(**{role: FLAGS[f"{role}_column"].value for role in _ROLES}),
+        columns=jb.Columns(**columns),
         task=FLAGS.task,
         batch_size=FLAGS.batch_size,
         top=FLAGS.top_k,

@@ -31,13 +31,9 @@ class Columns:
         """The form of table that these columns describe."""
         roles = {role for role, _ in self.named()}
         counts, of_items = roles & {"successes", "trials"}, roles & {"features", "text", "context"}
-        if {"task", "arm", "reward"} <= roles and "successes" not in roles and not of_items:
-            return "long"
-        if (
-            {"task", "arm", "successes", "trials"} <= roles
-            and "reward" not in roles
-            and not of_items
-        ):
+        outcome = counts | roles & {"reward"}
+        is_complete = outcome in ({"reward"}, {"reward", "trials"}, {"successes", "trials"})
+        if {"task", "arm"} <= roles and is_complete and not of_items:
             return "long"
         if {"reward", "trials"} <= roles and not roles & {"task", "successes"}:
             return "items"

@@ -96,14 +96,19 @@ class Encoding:
         """The name under which a record holds its text."""
         return self.columns.text or "text"
 
+    @property
+    def record_keys(self) -> list[str]:
+        """The columns that describe an item."""
+        names = [feature.name for feature in self.features.numeric]
+        names += [feature.name for feature in self.features.categorical]
+        return names if self.text is None else [*names, self.text_key]
+
     def record_features(
         self, names: Sequence[str], records: Sequence[Mapping[str, Any]]
     ) -> np.ndarray:
         """`[N, D]` for new items, each a mapping from the training table's columns to values."""
-        columns = [feature.name for feature in (*self.features.numeric, *self.features.categorical)]
-        columns += [self.text_key] * (self.text is not None)
         named_by = self.columns.arm or (self.columns.text if self.text else None)
-        values: dict[str, list[Any]] = {column: [] for column in columns}
+        values: dict[str, list[Any]] = {column: [] for column in self.record_keys}
         for name, record in zip(names, records, strict=True):
             for column, found in values.items():
                 if column not in record and column != named_by:

@@ -1,5 +1,6 @@
 """Feature columns as a matrix that a network can learn from."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,7 +47,10 @@ class NumericFeature:
 
 @dataclass(frozen=True)
 class CategoricalFeature:
-    """One-hot over the commonest levels, and a last column for rare and unseen ones."""
+    """One-hot over the commonest levels, and a last column for rare and unseen ones.
+
+    A value that is no level, but differs from one only in case or spacing, counts as that one.
+    """
 
     name: str
     levels: tuple[str, ...]
@@ -59,9 +63,13 @@ class CategoricalFeature:
 
     def encode(self, column: np.ndarray) -> np.ndarray:
         index = {level: position for position, level in enumerate(self.levels)}
+        alike = {_folded(level): index[level] for level in reversed(self.levels)}
         # Of the levels 1, 2 and 3+, a new file may hold only those that read as numbers.
         spell = _spell_number if _is_numeric(column) else str
-        positions = [index.get(spell(value), len(index)) for value in column]
+        positions = [
+            index[value] if value in index else alike.get(_folded(value), len(index))
+            for value in map(spell, column)
+        ]
         return np.eye(len(index) + 1, dtype=np.float32)[positions]
 
 
@@ -94,6 +102,10 @@ class FeatureEncoder:
 
 def _is_numeric(column: np.ndarray) -> bool:
     return column.dtype.kind in "biuf"
+
+
+def _folded(level: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", level).split()).casefold()
 
 
 def _spell_number(value: float) -> str:

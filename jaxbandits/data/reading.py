@@ -33,15 +33,19 @@ def read_table(
     """Reads a local CSV, TSV or Parquet file as the form of table that `columns` describes."""
     form = columns.form()
     with open_sheet(Path(path).expanduser(), columns) as sheet:
-        read = {"wide": _read_wide, "long": _read_long, "items": _read_items}[form]
-        return replace(read(sheet, columns), columns=columns)
+        if form == "items":
+            return _read_items(sheet, columns)
+        return (_read_wide if form == "wide" else _read_long)(sheet, columns)
 
 
 def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
     task, arms = _id_and_arms(sheet, columns)
     names = [sheet.header[arm] for arm in arms]
     means = sheet.numbers(arms, allow_empty=True)
-    sheet.refuse(np.isnan(means).all(axis=1), arms[:1], "is empty, like all of its row")
+    is_hole, unobserved = np.isnan(means), "is empty, like every arm of its row: remove the row"
+    sheet.refuse(is_hole.all(axis=1), arms[:1], unobserved, if_empty=unobserved)
+    if (is_blank := is_hole.all(axis=0)).any():
+        raise InputError(f"column {names[is_blank.argmax()]!r} has no values: remove it")
     if columns.task is None:
         _refuse_hidden_id(names, means, has_id=task is not None)
     ids = None if task is None else sheet.labels(task).codes
@@ -52,9 +56,13 @@ def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
     keys = [time, given, fingerprint_tasks(means, names), ids]
     order = np.lexsort([key for key in keys if key is not None])
     position = np.argsort(order)
-    return TaskTable.from_arrays(
+    table = TaskTable.from_arrays(
         means[order], names, connected(position, ids, given), None if time is None else time[order]
     )
+    if task is not None and not FRAME_INDEX.fullmatch(sheet.header[task]):
+        # A later log is read by these columns, and must not pool its tasks.
+        columns = replace(columns, task=sheet.header[task])
+    return replace(table, columns=columns)
 
 
 def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]:
@@ -98,7 +106,7 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
 
 def _refuse_hidden_id(names: list[str], means: np.ndarray, has_id: bool) -> None:
     """Whole numbers may be ids if two hold: they never repeat, come first, or stand alone."""
-    is_whole = (means % 1 == 0).all(axis=0)
+    is_whole = (np.nan_to_num(means) % 1 == 0).all(axis=0)
     never_repeats = (np.diff(np.sort(means, axis=0), axis=0) != 0).all(axis=0)
     is_first = (np.arange(len(names)) == 0) & (not has_id)
     among_fractions = is_whole.mean() <= 0.5 and len(means) > 2
@@ -134,15 +142,18 @@ def read_outcomes(sheet: Sheet, columns: Columns) -> Outcomes:
     def refuse(bad: np.ndarray, role: str, problem: str) -> None:
         sheet.refuse(bad, [counted if role == "trials" else outcome], problem)
 
-    trials = np.ones(sheet.size) if columns.trials is None else sheet.counts(counted)
-    if columns.successes is not None:
-        totals = sheet.counts(outcome, allow_empty=True)
-        check_counts(np.nan_to_num(totals), trials, refuse)
-        return Outcomes(totals, trials, True, refuse)
-    check_counts(None, trials, refuse)
-    rewards = sheet.rewards(outcome)
-    is_binary = columns.trials is None and np.isin(rewards[~np.isnan(rewards)], (0, 1)).all()
-    return Outcomes(rewards * trials, trials, bool(is_binary), refuse)
+    are_counts = columns.successes is not None
+    values = sheet.counts(outcome, allow_empty=True) if are_counts else sheet.rewards(outcome)
+    is_awaited, trials = np.isnan(values), np.ones(sheet.size)
+    if columns.trials is not None:
+        trials = sheet.counts(counted, allow_empty=True)
+        refuse(np.isnan(trials) & ~is_awaited, "trials", "is not a count")
+        trials = np.nan_to_num(trials, nan=1)
+    check_counts(np.nan_to_num(values) if are_counts else None, trials, refuse)
+    if are_counts:
+        return Outcomes(values, trials, True, refuse)
+    is_binary = columns.trials is None and np.isin(values[~is_awaited], (0, 1)).all()
+    return Outcomes(values * trials, trials, bool(is_binary), refuse)
 
 
 def _answered(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
@@ -179,11 +190,8 @@ def _read_long(sheet: Sheet, columns: Columns) -> TaskTable:
         None if is_exact else counts.reshape(shape),
         outcomes.is_binary,
     )
-    return (
-        table
-        if outcomes.is_binary
-        else replace(table, noise_std=pooled_noise_std(cell, rewards, trials))
-    )
+    noise_std = None if outcomes.is_binary else pooled_noise_std(cell, rewards, trials)
+    return replace(table, noise_std=noise_std, columns=columns)
 
 
 def _read_items(sheet: Sheet, columns: Columns) -> ItemTable:
@@ -203,7 +211,7 @@ def _read_items(sheet: Sheet, columns: Columns) -> ItemTable:
         is_binary=outcomes.is_binary,
         refuse=outcomes.refuse,
     )
-    return _in_fingerprint_order(table) if columns.arm is None else table
+    return replace(table if columns.arm else _in_fingerprint_order(table), columns=columns)
 
 
 def _in_fingerprint_order(table: ItemTable) -> ItemTable:

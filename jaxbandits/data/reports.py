@@ -19,7 +19,7 @@ _RECORDED_PACKAGES = ("jaxbandits", "jax", "jaxlib", "flax", "optax", "numpy", "
 
 def _format(value: Any, digits: int) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+        return f"{value:.0f}" if 10**digits <= abs(float(value)) < 1e15 else f"{value:.{digits}g}"
     return "" if value is None else str(value)
 
 

@@ -7,6 +7,7 @@ are addressed by position: nothing that a user wrote becomes SQL.
 
 import glob
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -34,7 +35,7 @@ NUMBER = r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?"
 _MISSING = r"(?i)|na|n/a|#n/a|nan|null|none"
 _NUMBER_LIKE = r"(?i)[-+]?\p{Sc}?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|inf|infinity) ?[%\p{Sc}]?"
 _DECIMAL_COMMA = r"(?i)[-+]?\d*,\d+(e[-+]?\d+)?"
-_TOTAL = r"(?i)\s*((grand )?totals?|sum|average):?\s*"
+TOTAL = r"(?i)\s*((grand )?totals?|sum|average):?\s*"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}([.,]\d{3})+"
 
 
@@ -43,16 +44,20 @@ def open_sheet(path: Path, columns: Columns, expected: Columns | None = None) ->
     """Loads the columns that are needed. Every fault inside the block names the file.
 
     A log or a list of candidates gives `expected` instead. Those columns help to find the header
-    but may be absent, and the file may have one column, or no rows yet.
+    but may be absent. The file may have one column or no rows yet, and `refuse_totals` is left to
+    the caller.
     """
     try:
         if not path.is_file():
             raise InputError("is not a regular file" if path.exists() else "no such file")
         with tempfile.TemporaryDirectory(prefix="jaxbandits-") as scratch:
+            # Logs grow by appending, often from another system, and DuckDB refuses mixed line ends.
+            may_mix = expected is not None and not _is_parquet(path)
+            source = _copy_with_unix_line_ends(path, Path(scratch)) if may_mix else path
             settings = {"threads": "2", "temp_directory": scratch}
             with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as db:
                 db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-                yield Sheet(db, path, columns, expected)
+                yield Sheet(db, source, columns, expected)
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {error}") from error
     except duckdb.Error as error:
@@ -71,7 +76,7 @@ class Sheet:
         self, db: duckdb.DuckDBPyConnection, path: Path, columns: Columns, expected: Columns | None
     ):
         self._db = db
-        is_parquet = path.suffix.lower() in (".parquet", ".pq")
+        is_parquet = _is_parquet(path)
         source = _PARQUET if is_parquet else _CSV
         file = {"path": glob.escape(str(path.absolute()))}
         if not path.stat().st_size:
@@ -81,9 +86,7 @@ class Sheet:
         else:
             file["separator"] = db.execute(_SEPARATOR, file).fetchall()[0][0]
             top = db.execute(f"FROM {source} LIMIT {_HEADER_SEARCH_ROWS}", file).fetchall()
-            header_row, names = _find_header(
-                top, [name for _, name in (expected or columns).named()]
-            )
+            header_row, names = _find_header(top, expected or columns, expected is not None)
         self.header = dict(enumerate(names))
         wanted = self._positions(columns)
         if columns.form() != "wide":
@@ -98,7 +101,7 @@ class Sheet:
             f"""CREATE TABLE cells AS
             SELECT file_row, {kept}, {_any_filled(cells[last + 1 :])} AS too_long,
                    {"false" if is_parquet else f"c{last} IS NULL"} AS too_short,
-                   regexp_full_match(c0::VARCHAR, '{_TOTAL}') AS is_total
+                   regexp_full_match(c0::VARCHAR, '{TOTAL}') AS is_total
             FROM (SELECT row_number() OVER () AS file_row, * FROM {source} AS _({",".join(cells)}))
             WHERE file_row > {header_row} AND {"true" if is_parquet else _any_filled(cells)}""",
             file,
@@ -106,6 +109,8 @@ class Sheet:
         self.size = self._one("SELECT count(*) FROM cells")[0]
         if self.size or expected is None:
             self._check_rows(f"row {header_row}: {_listed(names[: last + 1])}")
+        if expected is None:
+            self.refuse_totals()
         self.header = {
             position: name
             for position, name in self.header.items()
@@ -214,13 +219,21 @@ class Sheet:
         """The fraction of the column's cells that match a regular expression in full."""
         return self._one(f"SELECT avg({_is(pattern)}::INTEGER) FROM {_cells([column])}")[0]
 
-    def refuse(self, bad: np.ndarray, columns: Sequence[int], problem: str) -> None:
+    def refuse_totals(self) -> None:
+        """Raises if the last row, and no other, starts with a word such as Total."""
+        last, total = self._one("SELECT max(file_row), min(file_row) FILTER (is_total) FROM cells")
+        if total is not None and total == last:
+            raise InputError(f"row {last} looks like a row of totals: remove it")
+
+    def refuse(
+        self, bad: np.ndarray, columns: Sequence[int], problem: str, if_empty: str = "is empty"
+    ) -> None:
         """Raises for the first cell marked in `bad`, which is `[size, len(columns)]` or flat."""
         if bad.any():
             index, which = divmod(int(bad.argmax()), len(columns))
             column = columns[which]
             row, cell = self._one(f"SELECT file_row, c{column} FROM cells LIMIT 1 OFFSET {index}")
-            fault = f"{cell[:60]!r} {problem}" if cell else "the cell is empty"
+            fault = f"{cell[:60]!r} {problem}" if cell else f"the cell {if_empty}"
             raise InputError(f"row {row}, column {self.header[column]!r}: {fault}")
 
     def _positions(self, columns: Columns) -> list[int]:
@@ -243,9 +256,6 @@ class Sheet:
         if ragged:
             comparison = "more" if too_long else "fewer"
             raise InputError(f"row {ragged} has {comparison} cells than the header ({header})")
-        last, total = self._one("SELECT max(file_row), min(file_row) FILTER (is_total) FROM cells")
-        if total == last:
-            raise InputError(f"row {last} looks like a row of totals: remove it")
 
     def _matches(self, columns: Sequence[int], pattern: str) -> np.ndarray:
         return self._array(f"SELECT {_is(pattern)} FROM {_cells(columns)}")
@@ -258,23 +268,40 @@ class Sheet:
         return np.asarray(column)
 
 
-def _find_header(top: list[tuple], wanted: list[str]) -> tuple[int, list[str]]:
+def _find_header(top: list[tuple], wanted: Columns, may_be_list: bool) -> tuple[int, list[str]]:
     """(row number, names). Above the header, a title fills one cell or lacks the wanted names."""
     rows = [(row, [(cell or "").strip() for cell in cells]) for row, cells in enumerate(top, 1)]
     if not any(any(names) for _, names in rows):
         raise InputError("is empty")
-    keys = set(map(_folded, wanted))
+    keys = {_folded(name) for _, name in wanted.named()}
     candidates = [
         (row, names)
         for row, names in rows
         if sum(map(bool, names)) > 1 or _folded(names[0]) in keys
     ]
+    if not candidates and may_be_list:
+        return next((row, names) for row, names in rows if any(names))
     if not candidates:
         raise InputError(
             "reads as one column: every row needs the same number of cells, "
             "separated by commas, semicolons or tabs"
         )
     return max(candidates, key=lambda candidate: len(keys & set(map(_folded, candidate[1]))))
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq")
+
+
+def _copy_with_unix_line_ends(path: Path, folder: Path) -> Path:
+    copy = folder / "copy.csv"
+    # Latin-1 passes every other byte through unchanged.
+    with (
+        path.open(encoding="latin-1") as old,
+        copy.open("w", encoding="latin-1", newline="") as new,
+    ):
+        shutil.copyfileobj(old, new)
+    return copy
 
 
 def _parquet_names(db: duckdb.DuckDBPyConnection, file: dict[str, str]) -> list[str]:

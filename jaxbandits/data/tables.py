@@ -80,6 +80,8 @@ class TaskTable:
             means[counts == 0] = np.nan
         _refuse(is_binary & ((means < 0) | (means > 1)), "means", "is not a rate from 0 to 1")
         _refuse(np.isnan(means).all(axis=1), "means", "is a task with no observed arm")
+        if (is_blank := np.isnan(means).all(axis=0)).any():
+            raise InputError(f"means[:, {is_blank.argmax()}] is an arm that no task observed")
         size, arms = means.shape
         names = tuple(map(str, range(arms) if arm_names is None else arm_names))
         if len(names) != arms:

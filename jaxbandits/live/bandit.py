@@ -1,5 +1,6 @@
 """A learned prior on a live problem: choose, and update, with named arms."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +24,8 @@ Items = Iterable[str] | Mapping[str, Mapping[str, Any]]
 
 DRAWS = 2000
 MAX_BATCH = 10**12
-_MOST_LOTS = 2000
+MAX_ITEMS = 50_000  # Their `DRAWS` take 400 MB.
+_MOST_LOTS = 2000  # A larger batch is assigned in this many equal lots.
 _UNIFORM_SHARE = 0.01
 
 
@@ -63,9 +65,12 @@ class Bandit:
         """
         self.model = model if isinstance(model, Model) else load_model(model)
         self._prior = _live_prior(self.model)
-        self.rule = rule or ("gittins" if self._prior.provides("marginals") else "thompson")
+        has_marginals = self._prior.provides("marginals")
+        self.rule = rule or ("gittins" if has_marginals else "thompson")
         if self.rule not in ("gittins", "thompson"):
             raise InputError(f"the rule must be gittins or thompson, not {rule!r}")
+        if self.rule == "gittins" and not has_marginals:
+            raise InputError(f"gittins needs marginals, which a {self.model.kind} prior lacks")
         for name, value in (("horizon", horizon), ("half_life", half_life)):
             if value is not None and not 0 < value < np.inf:
                 raise InputError(f"{name} must be positive, not {value}")
@@ -77,7 +82,6 @@ class Bandit:
         if names := self.model.encoding.arm_names:
             self._append(names, np.zeros((len(names), 0), np.float32))
         self.add_items(items)
-        self.policy  # noqa: B018  A rule that does not suit the prior is refused here.
 
     @property
     def arms(self) -> list[str]:
@@ -86,7 +90,7 @@ class Bandit:
 
     @property
     def half_life(self) -> float | None:
-        """As given."""
+        """The span of time over which a reward loses half its weight, if any."""
         return self._tally.half_life
 
     @property
@@ -110,31 +114,30 @@ class Bandit:
             return
         if self.model.encoding.arm_names:
             raise InputError("this prior's arms are fixed: pass `available` to choose among some")
-        if len({*names, *self._positions}) < len(names) + len(self._positions):
-            repeated = next(
-                n for i, n in enumerate(names) if n in self._positions or n in names[:i]
-            )
-            raise InputError(f"two items are named {repeated!r}")
+        name, count = Counter([*self._positions, *names]).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"two items are named {name!r}")
+        if (size := len(self._positions) + len(names)) > MAX_ITEMS:
+            raise InputError(f"{size:,} items exceed {MAX_ITEMS:,}: leave out those that are over")
         records = list(items.values()) if isinstance(items, Mapping) else [{}] * len(names)
         self._append(names, self.model.encoding.record_features(names, records))
 
     def choose(self, available: Iterable[str] | None = None) -> str:
         """The arm to pull next."""
-        return self._start(
-            [int(steps.choose(self._seed(), self.policy, self._snapshot(available)))]
-        )[0]
+        position = steps.choose(self._seed(), self.policy, self._snapshot(available))
+        return self._start([int(position)])[0]
 
     def choose_top(self, count: int, available: Iterable[str] | None = None) -> list[str]:
         """`count` different arms to pull together, first choice first."""
         snapshot = self._snapshot(available)
         if not 1 <= count <= (offered := int(snapshot.arms.available.sum())):
             raise InputError(f"cannot choose the top {count} of {offered} available arms")
-        return self._start(np.asarray(steps.rank(self._seed(), self.policy, snapshot, count)))
+        return self._start(steps.rank(self._seed(), self.policy, snapshot, count).tolist())
 
     def choose_batch(self, size: int, available: Iterable[str] | None = None) -> dict[str, int]:
         """How many of the next `size` pulls each arm gets; arms that get none are left out."""
         _check_batch(size)
-        count = min(size, _MOST_LOTS)
+        count = min(int(size), _MOST_LOTS)
         lots = size // count + (np.arange(count) < size % count)
         arms = steps.split(
             self._seed(), self.policy, self._snapshot(available), lots.astype(np.float32)
@@ -157,10 +160,10 @@ class Bandit:
         """
         _check_batch(size)
         snapshot = self._snapshot(available)
-        best, offered = self._beliefs(snapshot).best, snapshot.arms.available
+        best, offered = self._beliefs(snapshot)[-1], np.asarray(snapshot.arms.available)
         shares = (1 - _UNIFORM_SHARE) * best / best.sum() + _UNIFORM_SHARE * offered / offered.sum()
         pulls = np.zeros(len(shares))
-        pulls[offered] = self._random.multinomial(size, shares[offered])
+        pulls[offered] = self._random.multinomial(int(size), shares[offered])
         return self._start_batch(pulls), dict(zip(self.arms, shares.tolist(), strict=True))
 
     def update(self, arm: str, reward: float, *, time: float | None = None) -> None:
@@ -185,12 +188,8 @@ class Bandit:
             impossible = (totals < 0) | (totals > trials) | (totals % 1 != 0)
             _refuse(impossible, names, totals, "is impossible when each reward is 0 or 1")
         standard = encoding.unit.standardize(totals, trials)
-        _refuse(
-            np.abs(standard) > 1e9 * trials,
-            names,
-            totals,
-            "is a billion times the history's spread",
-        )
+        is_absurd = np.abs(standard) > 1e9 * trials
+        _refuse(is_absurd, names, totals, "is over a billion times the history's spread")
         if self.half_life is not None and times is None:
             raise InputError("with a half-life, every reward needs its time")
         self._tally.add(
@@ -201,37 +200,39 @@ class Bandit:
         """Reports pulls that were chosen elsewhere and have no reward yet."""
         names = list(pulls)
         counts = _column("pending pulls", list(pulls.values()), names)
-        _refuse(counts < 0, names, counts, "is not a number of pulls")
+        _refuse((counts < 0) | (counts % 1 != 0), names, counts, "is not a number of pulls")
         self._tally.pending[self._find(names)] += counts
 
     def summary(
         self, available: Iterable[str] | None = None, level: float = 0.9
     ) -> list[dict[str, Any]]:
-        """A row per available arm: pulls, posterior mean, interval and probability of being best."""
+        """A row per available arm: pulls, posterior mean, interval and chance of being best."""
         if not 0 < level < 1:
             raise InputError(f"the interval's level must be between 0 and 1, not {level}")
-        snapshot, restore = self._snapshot(available), self.model.encoding.unit.restore
-        mean, low, high, best = self._beliefs(snapshot, level)
-        low, high = np.sort([restore(low), restore(high)], axis=0)
+        snapshot, encoding = self._snapshot(available), self.model.encoding
+        beliefs = self._beliefs(snapshot, level)
+        values = encoding.unit.restore(beliefs[:3])
+        if encoding.is_binary:  # A Gaussian prior does not know where rates end.
+            values = values.clip(0, 1)
+        low, high = np.sort(values[1:], axis=0)  # Minimizing swaps the ends.
         columns = {
             "arm": np.array(self.arms, object),
             "pulls": self._tally.pulls.astype(np.int64),
             "pending": self._tally.pending.astype(np.int64),
-            "mean": restore(mean),
+            "mean": values[0],
             "low": low,
             "high": high,
-            "p_best": best.round(6),
+            "p_best": beliefs[-1].round(6),
         }
-        rows = zip(
-            *(column[snapshot.arms.available].tolist() for column in columns.values()), strict=True
-        )
+        offered = np.asarray(snapshot.arms.available)
+        rows = zip(*(column[offered].tolist() for column in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
-    def _beliefs(self, snapshot: steps.Snapshot, level: float = 0.9) -> Any:
-        found = steps.beliefs(
-            self._seed(), self._prior, snapshot._replace(pending=None), DRAWS, level
-        )
-        return jax.tree.map(lambda column: np.asarray(column, np.float64), found)
+    def _beliefs(self, snapshot: steps.Snapshot, level: float = 0.9) -> np.ndarray:
+        """The fields of `steps.Beliefs` as `[4, K]` float64."""
+        snapshot = snapshot._replace(pending=None)  # They play no part, so compile only once.
+        beliefs = steps.beliefs(self._seed(), self._prior, snapshot, DRAWS, level)
+        return np.array(beliefs, np.float64)
 
     def _seed(self) -> np.ndarray:
         return self._random.integers(2**32, size=2, dtype=np.uint32)
@@ -249,21 +250,21 @@ class Bandit:
         except KeyError as error:
             raise InputError(f"unknown arm {error.args[0]!r}") from None
 
-    def _snapshot(self, available: Iterable[str] | None) -> Any:
+    def _snapshot(self, available: Iterable[str] | None) -> steps.Snapshot:
         offered = np.full(len(self._positions), available is None)
         offered[self._find(_names(() if available is None else available))] = True
         if not offered.any():
             raise InputError("no arm is on offer")
-        tally: Any = self._tally
+        tally = self._tally
         # Evidence that has faded to nothing would underflow in float32.
-        count, total = (
-            np.where(tally.count > 1e-9, x, 0).astype(np.float32)
-            for x in (tally.count, tally.total)
+        count, total = np.where(tally.count > 1e-9, [tally.count, tally.total], 0)
+        arrays = (self._features, offered, count, total, tally.pending)
+        features, mask, count, total, pending = jax.device_put(arrays)
+        return steps.Snapshot(
+            Arms(features, mask), count, total, pending if tally.pending.any() else None
         )
-        pending = tally.pending.astype(np.float32) if tally.pending.any() else None
-        return steps.Snapshot(Arms(self._features, offered), count, total, pending)  # type: ignore[arg-type]
 
-    def _start(self, positions: Any) -> list[str]:
+    def _start(self, positions: list[int]) -> list[str]:
         self._tally.pending[positions] += 1
         names = self.arms
         return [names[position] for position in positions]
@@ -292,8 +293,8 @@ def _names(names: Iterable[str]) -> list[str]:
 
 
 def _check_batch(size: int) -> None:
-    if not 1 <= size <= MAX_BATCH:
-        raise InputError(f"a batch must have between 1 and {MAX_BATCH:,} pulls, not {size:,}")
+    if not 1 <= size <= MAX_BATCH or size % 1:
+        raise InputError(f"a batch is a whole number of pulls up to {MAX_BATCH:,}, not {size:,}")
 
 
 def _column(what: str, values: ArrayLike, names: list[str]) -> np.ndarray:
@@ -307,4 +308,4 @@ def _column(what: str, values: ArrayLike, names: list[str]) -> np.ndarray:
 
 def _refuse(bad: np.ndarray, names: list[str], values: np.ndarray, problem: str) -> None:
     if bad.any():
-        raise InputError(f"arm {names[bad.argmax()]!r}: {values[bad.argmax()]:g} {problem}")
+        raise InputError(f"arm {names[bad.argmax()]!r}: {values[bad.argmax()]:.15g} {problem}")

@@ -46,14 +46,16 @@ class Decision:
             if total == 1
             else f"Next {total:,} pulls:"
         )
-        lines = [heading, "", reports.text_table(self.rows), ""]
-        lines.append(
-            f"Rule: {self.rule}. low, high: 90% interval. p_best: from {DRAWS:,} draws, with a standard error of at most {0.5 / DRAWS**0.5:.3f}."
-        )
+        lines = [
+            *(heading, "", reports.text_table(self.rows), ""),
+            f"Rule: {self.rule}. low, high: 90% interval. "
+            f"p_best: standard error at most {0.5 / DRAWS**0.5:.3f}.",
+        ]
+        if not any(row["pulls"] for row in self.rows):
+            lines.append("No arm on offer has a reward yet.")
         if self.not_offered:
-            lines.append(
-                f"{len(self.not_offered):,} items of the log are not on offer, such as {self.not_offered[0]!r}."
-            )
+            count, example = len(self.not_offered), self.not_offered[0]
+            lines.append(f"Items in the log but not on offer: {count:,}, such as {example!r}.")
         return "\n".join(lines) + "\n"
 
 
@@ -74,17 +76,15 @@ def decide(
         bandit: Holds the prior, the rule and the horizon.
         log_file: The rewards so far; a row with no reward is a pending pull.
         candidates: The arms on offer, with their features. By default all that are known.
-        columns: Names that differ from the training table's.
+        columns: Names that differ from the training table's; an empty name drops the role.
         task: The one task to read, from a log of several.
         batch_size: The pulls to assign.
         top: Chooses this many different arms instead.
         propensities: Draws at random, and gives each arm's probability.
     """
-    if top is not None and (propensities or batch_size > 1):
+    if top is not None and (propensities or batch_size != 1):
         raise InputError("--top_k cannot be combined with --batch_size or --propensities")
-    columns = log.log_columns(bandit.model.encoding, columns or Columns())
-    if bandit.half_life and columns.time is None:
-        raise InputError("--half_life needs --time_column")
+    columns = columns or Columns()
     offered = None if candidates is None else log.read_candidates(bandit, candidates, columns)
     if log_file is not None:
         log.read_log(bandit, log_file, columns, task)
@@ -96,12 +96,10 @@ def decide(
         pulls, shares = bandit.choose_batch_with_propensities(batch_size, offered)
     elif top is not None:
         pulls = dict.fromkeys(bandit.choose_top(top, offered), 1)
+    elif batch_size == 1:
+        pulls = {bandit.choose(offered): 1}
     else:
-        pulls = (
-            bandit.choose_batch(batch_size, offered)
-            if batch_size > 1
-            else {bandit.choose(offered): 1}
-        )
+        pulls = bandit.choose_batch(batch_size, offered)
     pulls = dict(sorted(pulls.items(), key=lambda pair: -pair[1]))
     place = {arm: index for index, arm in enumerate(pulls)}
     rows = [

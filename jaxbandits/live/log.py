@@ -1,6 +1,9 @@
 """From a log of rewards, and a list of candidates, to a `Bandit`."""
 
 import dataclasses
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +13,18 @@ from jaxbandits.data.columns import Columns
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.data.grouping import Labels
 from jaxbandits.data.reading import FRAME_INDEX, ID_NAME, read_outcomes
-from jaxbandits.data.sheet import Sheet, open_sheet
+from jaxbandits.data.sheet import TOTAL, Sheet, open_sheet
 from jaxbandits.errors import InputError
 from jaxbandits.live.bandit import Bandit
 
 
-def log_columns(encoding: Encoding, overrides: Columns) -> Columns:
-    """The training table's columns, or `arm` and `reward` if it had none, under any overrides."""
-    given = {role: name for role, name in overrides.named() if role != "features"}
-    columns = encoding.columns
-    if given.keys() & {"reward", "successes"}:
-        columns = dataclasses.replace(columns, reward=None, successes=None, trials=None)
-    columns = dataclasses.replace(columns, **given)  # type: ignore[arg-type]
-    return dataclasses.replace(
-        columns,
-        arm=columns.arm or columns.text or "arm",
-        reward=None if columns.successes else columns.reward or "reward",
-    )
-
-
-def read_candidates(bandit: Bandit, path: str | Path, columns: Columns) -> list[str]:
+def read_candidates(bandit: Bandit, path: str | Path, overrides: Columns) -> list[str]:
     """The names of the arms on offer. Under a prior over items, they also join the bandit."""
-    with open_sheet(Path(path).expanduser(), Columns(), expected=columns) as sheet:
+    columns = _columns(bandit.model.encoding, overrides)
+    with _open(bandit, path, columns) as sheet:
+        arm = sheet.find(columns.arm or "", "arm")
         if not sheet.size:
             raise InputError("lists no arms")
-        arm = sheet.find(columns.arm or "", "arm")
         labels = sheet.labels(arm)
         repeats = np.ones(sheet.size, bool)
         repeats[np.unique(labels.codes, return_index=True)[1]] = False
@@ -43,21 +33,49 @@ def read_candidates(bandit: Bandit, path: str | Path, columns: Columns) -> list[
         return labels.names[labels.codes].tolist()
 
 
-def read_log(bandit: Bandit, path: str | Path, columns: Columns, task: str | None = None) -> None:
+def read_log(bandit: Bandit, path: str | Path, overrides: Columns, task: str | None = None) -> None:
     """Reports a log's rewards and pending pulls to the bandit. Items that it lacks join it."""
+    columns = _columns(bandit.model.encoding, overrides)
+    if bandit.half_life and columns.time is None:
+        raise InputError("--half_life needs --time_column")
+    with _open(bandit, path, columns) as sheet:
+        names_arms = not set(bandit.arms).isdisjoint(sheet.header.values())
+        is_wide = names_arms and not sheet.has(columns.arm)
+        needed = [] if is_wide else ["arm", "reward", "successes", "trials"]
+        needed += ["task"] * bool(overrides.task) + ["time"] * bool(bandit.half_life)
+        found = {role: sheet.find(name, role) for role, name in columns.named() if role in needed}
+        if sheet.size:
+            rows = _rows_of_task(sheet, columns, task)
+            times = sheet.times(found["time"]) if bandit.half_life else None
+            (_report_wide if is_wide else _report_long)(bandit, sheet, columns, rows, times)
+
+
+def _columns(encoding: Encoding, overrides: Columns) -> Columns:
+    """The training table's columns under any overrides, and plain names where it had none."""
+    columns = encoding.columns
+    if overrides.reward and columns.successes:
+        columns = dataclasses.replace(columns, successes=None, trials=None)
+    if encoding.arm_names:
+        columns = dataclasses.replace(columns, task=columns.task or "task")
+    given: dict[str, Any] = {
+        role: name or None for role, name in overrides.named() if role != "features"
+    }
+    columns = dataclasses.replace(columns, **given)
+    if overrides.successes and (overrides.reward or not columns.trials):
+        raise InputError("--successes_column goes with --trials_column, not --reward_column")
+    return dataclasses.replace(
+        columns,
+        arm=columns.arm or columns.text or "arm",
+        reward=None if columns.successes else columns.reward or "reward",
+    )
+
+
+@contextmanager
+def _open(bandit: Bandit, path: str | Path, columns: Columns) -> Iterator[Sheet]:
     with open_sheet(Path(path).expanduser(), Columns(), expected=columns) as sheet:
-        is_wide = not sheet.has(columns.arm) and any(
-            name in bandit.arms for name in sheet.header.values()
-        )
-        if not is_wide:
-            for role in ("arm", "reward", "successes"):
-                if name := getattr(columns, role):
-                    sheet.find(name, role)
-        if not sheet.size:
-            return
-        rows = _rows_of_task(sheet, columns, task)
-        times = sheet.times(sheet.find(columns.time or "", "time")) if bandit.half_life else None
-        (_report_wide if is_wide else _report_long)(bandit, sheet, columns, rows, times)
+        if not any(re.fullmatch(TOTAL, name) for name in bandit.arms):  # An arm may be "average".
+            sheet.refuse_totals()
+        yield sheet
 
 
 def _rows_of_task(sheet: Sheet, columns: Columns, task: str | None) -> np.ndarray:
@@ -85,7 +103,7 @@ def _report_long(
     awaited = np.isnan(totals)
     done = rows & ~awaited
     bandit.update_totals(
-        labels.names[labels.codes[done]],
+        labels.names.astype(object)[labels.codes[done]],  # The rows share their strings.
         totals[done],
         trials[done],
         times=None if times is None else times[done],
@@ -124,10 +142,7 @@ def _admit(bandit: Bandit, sheet: Sheet, arm: int, labels: Labels, columns: Colu
         sheet.refuse(is_new[labels.codes], [arm], "is not an arm that the prior knows")
     if not is_new.any():
         return
-    described = {
-        feature.name: feature.name
-        for feature in (*encoding.features.numeric, *encoding.features.categorical)
-    }
+    described = {key: key for key in encoding.record_keys}
     if encoding.text is not None:
         described[encoding.text_key] = columns.text or encoding.text_key
     if absent := [name for name in described.values() if not sheet.has(name)]:
@@ -138,7 +153,7 @@ def _admit(bandit: Bandit, sheet: Sheet, arm: int, labels: Labels, columns: Colu
     np.maximum.at(last_row, labels.codes, np.arange(sheet.size))
     numeric = {feature.name for feature in encoding.features.numeric}
 
-    def values(key: str) -> Any:
+    def values(key: str) -> np.ndarray:
         column = sheet.find(described[key])
         if key in numeric:
             return sheet.numbers([column], allow_empty=True)[last_row, 0]

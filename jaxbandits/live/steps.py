@@ -12,18 +12,21 @@ from jaxbandits.priors.base import Prior
 
 
 class Snapshot(NamedTuple):
-    """A live problem as arrays. `count`, `total` and `pending` are `[K]`; see `State`."""
+    """A live problem as arrays. `pulls`, `total` and `pending` are `[K]`; see `State`."""
 
     arms: Arms
-    count: jax.Array
+    pulls: jax.Array
     total: jax.Array
     pending: jax.Array | None
 
+    @property
+    def evidence(self) -> Evidence:
+        """The rewards so far."""
+        return Evidence.of(self.pulls, self.total)
+
     def state(self, policy: Policy) -> State:
         """The state that the policy would have reached."""
-        return policy.init(self.arms, Evidence.of(self.count, self.total)).replace(
-            pending=self.pending
-        )
+        return policy.init(self.arms, self.evidence).replace(pending=self.pending)
 
 
 class Beliefs(NamedTuple):
@@ -60,7 +63,7 @@ def split(seed: jax.Array, policy: Policy, snapshot: Snapshot, lots: jax.Array) 
         arm = policy.choose(key, state.replace(pending=pending))
         return pending.at[arm].add(lot), arm
 
-    pending = jnp.zeros_like(snapshot.count) if state.pending is None else state.pending
+    pending = jnp.zeros_like(snapshot.pulls) if state.pending is None else state.pending
     return jax.lax.scan(assign, pending, (jax.random.split(_key(seed), len(lots)), lots))[1]
 
 
@@ -80,7 +83,7 @@ def rank(seed: jax.Array, policy: Policy, snapshot: Snapshot, count: int) -> jax
 @partial(jax.jit, static_argnames=("draws", "level"))
 def beliefs(seed: jax.Array, prior: Prior, snapshot: Snapshot, draws: int, level: float) -> Beliefs:
     """Exact where the prior has marginals; `best`, and the rest otherwise, come from `draws`."""
-    state = prior.condition(snapshot.arms, Evidence.of(snapshot.count, snapshot.total))
+    state = prior.condition(snapshot.arms, snapshot.evidence)
     samples = prior.draw(_key(seed), state, draws)
     offered = jnp.where(snapshot.arms.available, samples, -jnp.inf)
     wins = offered == offered.max(axis=1, keepdims=True)

@@ -1,6 +1,3 @@
-import json
-from dataclasses import asdict
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -44,9 +41,9 @@ def test_levels_are_recognised_when_a_new_file_reads_them_as_numbers():
     assert encoded(["1", "2+"] * 3, [1.0]).tolist() == [[1, 0, 0]]
 
 
-def test_an_encoder_survives_json():
-    encoder = FeatureEncoder.fit({"n": np.array([0.1, np.nan, 7]), "c": np.array(list("aaa"))})
-    assert FeatureEncoder.from_dict(json.loads(json.dumps(asdict(encoder)))) == encoder
+def test_case_counts_only_where_training_had_both():
+    found = encoded(["A", "a", "top news"] * 3, ["a", "A", "Top\u00a0News", "top"])
+    assert found.argmax(axis=1).tolist() == [1, 0, 2, 3]
 
 
 def test_missing_and_mistyped_columns_are_refused():

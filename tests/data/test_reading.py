@@ -72,6 +72,60 @@ def test_averages_do_not_depend_on_the_order_of_rows(read):
     assert forward.means[0, 0] == pytest.approx(rewards[::4].mean())
 
 
+def test_empty_cells_and_missing_pairs_are_holes(read):
+    wide = read("task,a,b\nx,0.25,\ny,NA,-2.5\nz,1.5,2.5\n")
+    long = read("task,arm,reward\nx,a,0.25\ny,a,\ny,b,-2.5\nz,a,1.5\nz,b,2.5\nw,a,\n", LONG)
+    for table in (wide, long):
+        assert_array_equal(table.means, [[0.25, np.nan], [np.nan, -2.5], [1.5, 2.5]])
+        assert (table.counts, table.is_binary, table.columns.task) == (None, False, "task")
+
+
+def test_means_are_weighted_by_their_counts(read):
+    rows = "task,arm,reward,n\nx,a,1,30\nx,a,0,10\nx,b,1,5\ny,a,,\ny,b,0,2\n"
+    table = read(rows, replace(LONG, trials="n"))
+    assert_array_equal(table.means, [[0.75, 1], [np.nan, 0]])
+    assert table.counts.tolist() == [[40, 5], [0, 2]]
+    assert not table.is_binary
+
+
+def test_counts_and_a_raw_log_of_zeros_and_ones_are_the_same_tasks(read):
+    counts = read(
+        "task,arm,s,n\nx,a,1,2\nx,b,0,1\ny,a,1,1\ny,b,,50\n",
+        Columns(task="task", arm="arm", successes="s", trials="n"),
+    )
+    log = read("task,arm,reward\nx,a,0\ny,a,1\nx,b,0\nx,a,1\ny,b,\n", LONG)
+    for table in (counts, log):
+        assert_array_equal(table.means, [[0.5, 0], [1, np.nan]])
+        assert table.counts.tolist() == [[2, 1], [1, 0]]
+        assert table.is_binary
+
+
+@pytest.mark.parametrize("columns", [LONG, LOG])
+def test_the_noise_is_the_pooled_spread_of_repeated_rewards(read, columns):
+    rewards = np.random.default_rng(0).normal([[0], [10], [20]], 2, size=(3, 15))
+    rows = [f"x,a{arm},{reward}\n" for (arm, _), reward in np.ndenumerate(rewards)]
+    table = read("task,arm,reward\n" + "".join(rows), columns)
+    assert table.noise_std == pytest.approx(rewards.var(axis=1, ddof=1).mean() ** 0.5)
+    assert read("task,arm,reward\n" + "".join(rows[::3]), columns).noise_std is None
+
+
+def test_items_may_have_real_valued_rewards_and_rows_with_none_yet(read):
+    table = read("arm,reward\na,1\nb,0.5\nb,-2\na,\nc,\n", LOG)
+    assert (table.names.tolist(), table.is_binary) == (["a", "b"], False)
+    assert (table.successes.tolist(), table.trials.tolist()) == ([1, -1.5], [1, 2])
+    means = read("arm,reward,n\na,2.5,4\n", replace(LOG, trials="n"))
+    assert (means.successes.tolist(), means.trials.tolist()) == ([10], [4])
+
+
+def test_na_among_words_is_a_word(read):
+    table = read(
+        "arm,reward,region,title\na,1,NA,NA\nb,0,NA,None\nc,0,EU,x\n",
+        replace(LOG, features=("region",), text="title"),
+    )
+    assert table.features["region"].tolist() == ["NA", "NA", "EU"]
+    assert table.text.tolist() == ["NA", "None", "x"]
+
+
 def test_groups_and_times_follow_their_tasks(read):
     table = read(
         "n,shop,day,a,b\n4,r,1970-01-05,5,6\n1,p,1970-01-02,1,2\n"
@@ -79,7 +133,7 @@ def test_groups_and_times_follow_their_tasks(read):
         Columns(task="n", group="shop", time="day"),
     )
     assert table.group.tolist() == [0, 0, 0, 1]
-    assert table.time.tolist() == [86400, 2 * 86400, 3600, 4 * 86400]
+    assert table.time.tolist() == [1, 2, 1 / 24, 4]
 
 
 def test_rows_of_an_item_are_added_up(read):
@@ -136,7 +190,7 @@ def test_parquet_may_hold_booleans_times_and_unused_nested_columns(tmp_path):
     rows = "SELECT {'a': [1]} AS meta, 7 AS arm, true AS reward, DATE '1970-01-02' AS day"
     duckdb.connect().execute(f"COPY ({rows}) TO '{path}'")
     table = read_table(path, replace(LOG, time="day"))
-    assert (table.names[0], table.successes[0], table.time[0]) == ("7", 1, 86400)
+    assert (table.names[0], table.successes[0], table.time[0]) == ("7", 1, 1)
 
 
 def test_paths_and_names_are_only_text(read, tmp_path):
@@ -158,7 +212,11 @@ def test_paths_and_names_are_only_text(read, tmp_path):
         (CLEAN + "z,1,2,3\n", WIDE, "row 4 has more cells"),
         (CLEAN + "z,1\nw,1,2\n", WIDE, "row 4 has fewer cells"),
         (CLEAN + "Total,1,-1\n", WIDE, "row 4 looks like a row of totals"),
-        (CLEAN + "z,,1\n", WIDE, "row 4, column 'a': the cell is empty"),
+        (CLEAN + "z,,NA\n", WIDE, "row 4, column 'a': the cell is empty, like every arm"),
+        ("task,a,notes,b\nx,1,,2\ny,3,NA,4\n", WIDE, "column 'notes' has no values"),
+        ("task,a,region\nx,1,NA\ny,3,NA\nz,2,EU\n", WIDE, "'EU' is not a finite number"),
+        ("shop,a,b\n1,.5,.7\n,.1,.2\n3,.3,.4\n", WIDE, "'shop' may be an id or an arm"),
+        ("task,a,b\nx,.5,.7\n,.1,.2\n", WIDE, "row 3, column 'task': the cell is empty"),
         (CLEAN + "z,1,inf\n", WIDE, "row 4, column 'b': 'inf' is not a finite number"),
         (CLEAN + "z,1,soon\n", WIDE, "row 4, column 'b': 'soon'"),
         ("task;a;b\nx;1,234;2\ny;3;4\n", WIDE, "row 2, column 'a': '1,234' is ambiguous"),
@@ -170,9 +228,10 @@ def test_paths_and_names_are_only_text(read, tmp_path):
         ("task,run_id,a,b\nx,1,2,3\n", WIDE, "'run_id' looks like an id"),
         ("task,a,b\nx,1,2\n", Columns(time="day"), "--time_column: no columns are named 'day'"),
         ("task,t,a,b\nx,01/02/03,1,2\n", Columns(time="t"), "not an unambiguous time"),
-        ("task,arm,reward\nx,a,1\nx,b,1\ny,a,1\n", LONG, "task 'y' has no reward for arm 'b'"),
+        ("task,arm,reward\nx,a,\nx,b,\n", LONG, "no row has a reward"),
+        ("item,clicks,views\na,1,\n", COUNTS, "row 2, column 'views': the cell is empty"),
         ("task,arm,reward\nx,a,1\nx,,1\n", LONG, "row 3, column 'arm': the cell is empty"),
-        ("arm,reward\na,1\nb,0.5\n", LOG, "row 3, column 'reward': '0.5' is not 0 or 1"),
+        ("arm,reward,c\na,0.5,x\n", replace(LOG, context="c"), "needs rewards of 0 or 1"),
         ("arm,reward,reward\na,1,0\n", LOG, "2 columns are named 'reward'"),
         ("arm,reward\na,1\n", replace(LOG, features=("reward",)), "both name"),
         ("item,clicks,views\na,1,9\na,3,2\n", COUNTS, "row 3, column 'clicks': '3' is more than"),

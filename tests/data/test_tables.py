@@ -16,6 +16,13 @@ def test_equal_rows_and_given_groups_chain_together():
     assert TaskTable.from_arrays(means, group=list("pqqr")).group.tolist() == [0, 0, 0, 1]
 
 
+def test_a_hole_and_a_count_of_zero_are_the_same():
+    by_nan = TaskTable.from_arrays([[1, np.nan], [2, 3]], counts=4)
+    by_count = TaskTable.from_arrays([[1, 9], [2, 3]], counts=[[4, 0], [4, 4]])
+    for name in ("means", "counts", "fingerprints"):
+        assert_array_equal(getattr(by_nan, name), getattr(by_count, name))
+
+
 def test_a_task_fingerprint_ties_each_value_to_its_arm():
     def fingerprint(means, names):
         return TaskTable.from_arrays([means], names).fingerprints[0]
@@ -52,7 +59,7 @@ def test_items_without_names_keep_their_order_and_repeated_texts_share_a_group()
     assert table.trials.tolist() == [5, 2, 2, 1_000_000_001]
     assert table.features["1"].tolist() == [1, 5, 7, 9]
     assert table.group.tolist() == [0, 1, 2, 0]
-    assert (table.time / 86400).tolist() == [0, 2, 3, 4]
+    assert table.time.tolist() == [0, 2, 3, 4]
 
 
 def test_rows_that_disagree_are_weighted_by_their_trials():
@@ -71,7 +78,11 @@ def test_rows_that_disagree_are_weighted_by_their_trials():
     [
         (lambda: TaskTable.from_arrays([1, 2]), "2 axes"),
         (lambda: TaskTable.from_arrays([[1, 2], [3]]), "array of numbers"),
-        (lambda: TaskTable.from_arrays([[1, np.nan]]), "means[0, 1] is not a finite number"),
+        (lambda: TaskTable.from_arrays([[1, np.inf]]), "means[0, 1] is not a finite number"),
+        (lambda: TaskTable.from_arrays([[1, np.nan]]), "means[:, 1] is an arm that no task"),
+        (lambda: TaskTable.from_arrays([[1, 2], [None, None]]), "means[1] is a task with no"),
+        (lambda: TaskTable.from_arrays([[1, 2]], counts=[[1, -1]]), "counts[0, 1] is negative"),
+        (lambda: TaskTable.from_arrays([[1, 2]], is_binary=True), "means[0, 1] is not a rate"),
         (lambda: TaskTable.from_arrays([[1], [2]]), "at least 2 arms"),
         (lambda: TaskTable.from_arrays([[1, 2]], ["a"]), "1 arm names for 2 arms"),
         (lambda: TaskTable.from_arrays([[1, 2]], ["a", "a"]), "2 arms are named 'a'"),
