@@ -31,6 +31,9 @@ setup(
         "scipy>=1.14",
         "tqdm>=4.66",
     ],
-    extras_require={"text": TEXT, "dev": [*TEXT, "mypy", "pytest", "pytest-xdist", "ruff"]},
+    extras_require={
+        "text": TEXT,
+        "dev": [*TEXT, "mypy", "pytest", "pytest-timeout", "pytest-xdist", "ruff"],
+    },
     entry_points={"console_scripts": ["jaxbandits = jaxbandits.launch.main:main"]},
 )

@@ -5,6 +5,7 @@ from .data.model_file import save_model as save_model
 from .data.reading import read_table as read_table
 from .data.tables import ItemTable as ItemTable
 from .data.tables import TaskTable as TaskTable
+from .diagnostics import coverage_in_runs as coverage_in_runs
 from .diagnostics import exchangeability_gap as exchangeability_gap
 from .diagnostics import finite_population_regret as finite_population_regret
 from .diagnostics import interval_coverage as interval_coverage
@@ -28,6 +29,8 @@ from .experiments.comparison import compare as compare
 from .experiments.inspection import inspect_model as inspect_model
 from .experiments.learning import train_model as train_model
 from .experiments.named import reproduce as reproduce
+from .experiments.past import past_items as past_items
+from .experiments.past import past_tasks as past_tasks
 from .experiments.study import Study as Study
 from .experiments.study import study_of_problem as study_of_problem
 from .experiments.table_study import study_of_table as study_of_table
@@ -76,8 +79,6 @@ from .problems.base import Problem as Problem
 from .problems.base import Task as Task
 from .problems.diffusion_paper import LabeledArms as LabeledArms
 from .problems.diffusion_paper import PopularNiche as PopularNiche
-from .problems.past import past_items as past_items
-from .problems.past import past_tasks as past_tasks
 from .rules.base import Rule as Rule
 from .rules.dpt import DPT as DPT
 from .rules.gittins import Gittins as Gittins

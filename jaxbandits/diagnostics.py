@@ -16,7 +16,8 @@ from jaxbandits.evidence import Evidence
 from jaxbandits.policy import Arms, State
 from jaxbandits.priors.base import Prior
 from jaxbandits.problems.base import Problem, Task
-from jaxbandits.simulation import Results, RunKeys, reward_key, run_keys
+from jaxbandits.rules.base import Rule
+from jaxbandits.simulation import Results, RunKeys, play, reward_key, run_keys
 
 _TASKS_AT_ONCE = 8
 
@@ -111,6 +112,31 @@ def interval_coverage(
         return _after_each(pulls, prior, problem, keys, task, intervals)
 
     return Coverage(*_over_tasks(key, problem, tasks, measure))
+
+
+def coverage_in_runs(
+    key: jax.Array,
+    rule: Rule,
+    problem: Problem,
+    *,
+    rounds: Sequence[int],
+    tasks: int,
+    level: float = 0.9,
+) -> np.ndarray:
+    """The share of true means in their central marginal intervals, `[tasks, len(rounds)]`.
+
+    The evidence is what `rule` itself has gathered after each number of `rounds`.
+    """
+
+    def measure(keys: RunKeys, task: Task) -> jax.Array:
+        def covered(played: int) -> jax.Array:
+            state = play(rule, problem, task, keys, played)[1] if played else rule.init(task.arms)
+            above, _ = rule.prior.marginals(state).tail(task.means)
+            return jnp.mean(jnp.abs(above - 0.5) <= level / 2, where=task.arms.available)
+
+        return jnp.stack([covered(played) for played in rounds])
+
+    return _over_tasks(key, problem, tasks, measure)
 
 
 def log_loss(

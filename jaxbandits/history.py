@@ -86,7 +86,7 @@ class TaskHistory(History):
     def of(
         cls, means: ArrayLike, group: ArrayLike | None = None, counts: ArrayLike = np.inf
     ) -> Self:
-        """Checks and wraps `means` `[N, K]`, with NaN for holes. Equal rows share a group by default."""
+        """Checks and wraps `means` `[N, K]`, NaN for holes. By default equal rows share a group."""
         is_hole = np.isnan(np.asarray(means, np.float32))
         counts = np.where(is_hole, 0, counts).astype(np.float32)
         if not np.all(counts >= 0):

@@ -225,7 +225,7 @@ class BetaMarginals(Marginals):
         return posterior, beta_binomial_log_pmf(self.alpha, self.beta, successes, count)
 
     def component_predictive(self, reward: ArrayLike, noise_std: NoiseStd) -> jax.Array:
-        return jnp.log(jnp.where(reward > 0, self.alpha, self.beta) / (self.alpha + self.beta))
+        return jnp.log(jnp.where(reward, self.alpha, self.beta) / (self.alpha + self.beta))
 
     def sample_component(self, key: jax.Array) -> jax.Array:
         return sample_beta(key, self.alpha, self.beta)

@@ -26,7 +26,9 @@ def panels(
     return figure, axes
 
 
-def plot_regret(panel: Axes, results: Mapping[str, Results], title: str) -> None:
+def plot_regret(
+    panel: Axes, results: Mapping[str, Results], title: str, legend_columns: int = 3
+) -> None:
     """Mean cumulative regret with bands of one standard error, best policy first in the legend.
 
     Colours follow the order of `results`. A curve several times above the rest leaves the top of
@@ -58,7 +60,7 @@ def plot_regret(panel: Axes, results: Mapping[str, Results], title: str) -> None
         labels,
         loc="upper center",
         bbox_to_anchor=(0.5, -0.15),
-        ncols=2 if max(map(len, labels)) > 22 else 3,
+        ncols=max(1, legend_columns - (max(map(len, labels)) > 24)),
         frameon=False,
         fontsize="small",
     )

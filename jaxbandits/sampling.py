@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+_Triple = tuple[jax.Array, jax.Array, jax.Array]
+
 
 def host_generator(key: jax.Array) -> np.random.Generator:
     """A NumPy generator seeded by `key`, for one-off draws that are not worth compiling."""
@@ -48,7 +50,7 @@ def _sample_gamma(key: jax.Array, shape: jax.Array) -> jax.Array:
     """Marsaglia and Tsang's method for shapes of 1 or more, in one loop over the whole array."""
     d = shape - 1 / 3
 
-    def propose(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def propose(carry: _Triple) -> _Triple:
         key, draws, pending = carry
         key, normal_key, accept_key = jax.random.split(key, 3)
         x = jax.random.normal(normal_key, shape.shape) / jnp.sqrt(9 * d)

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -29,6 +30,9 @@ _CPU_CHUNK_RUNS = (24, 256)  # Fewer starve the matrix kernels; more fall out of
 _CPU_CHUNK_BYTES = 2**23
 _ACCELERATOR_CHUNK_BYTES = 2**28
 _CHUNKS_PER_WORKER = 4  # Progress is reported as chunks finish.
+
+
+_PER_RUN = ("regret", "reward", "simple_regret", "sources")
 
 
 class RunKeys(NamedTuple):
@@ -78,10 +82,17 @@ class Results:
     seconds: float
     compile_seconds: float
 
+    @classmethod
+    def joined(cls, parts: Sequence["Results"]) -> "Results":
+        """The runs of several simulations of one horizon, such as folds."""
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_RUN
+        }
+        return dataclasses.replace(parts[0], seconds=sum(part.seconds for part in parts), **columns)
+
     def first(self, runs: int) -> "Results":
         """The results that simulating only this many runs would have given."""
-        per_run = ("regret", "reward", "simple_regret", "sources")
-        return dataclasses.replace(self, **{name: getattr(self, name)[:runs] for name in per_run})
+        return dataclasses.replace(self, **{name: getattr(self, name)[:runs] for name in _PER_RUN})
 
     def scaled(self, factor: float) -> "Results":
         """These results with regrets in a unit `factor` times smaller."""
@@ -256,7 +267,7 @@ def simulate(
     ).compile()
     # jaxlib's batched LAPACK kernels wait for XLA's thread pool from inside it, so as many
     # concurrent calls as cores deadlock.
-    if "custom-call" in compiled.as_text():
+    if "custom-call" in (compiled.as_text() or ""):
         workers = 1
     compiled_at = time.perf_counter()
 

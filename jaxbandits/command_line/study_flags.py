@@ -94,10 +94,12 @@ def build_study(values: flags.FlagValues, model: "jb.Model | None" = None) -> "j
     """The study that the flags describe."""
     if (values.problem is None) == (values.data is None):
         raise InputError("give either --problem=NAME or --data=FILE")
-    shared = {
+    shared: dict[str, Any] = {
         name: values[name].value for name in ("seed", "noise_std", "assumed_noise_std", "arms")
     }
-    for_tables = {name: values[name].value for name in _TABLE_OPTIONS if values[name].present}
+    for_tables: dict[str, Any] = {
+        name: values[name].value for name in _TABLE_OPTIONS if values[name].present
+    }
     if values.problem is not None:
         misplaced = [
             *for_tables,

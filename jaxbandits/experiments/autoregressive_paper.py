@@ -30,7 +30,7 @@ def _play(
     horizon = workspace.sized(quick=100, reduced=horizon, paper=horizon)
     cheap = workspace.sized(quick=100, reduced=2000, paper=2000)
     generated = workspace.sized(quick=24, reduced=250_000 // horizon, paper=2000)
-    results = {}
+    results: dict[str, Results] = {}
     for name in names:
         results |= workspace.compare(
             learner, [name], horizon=horizon, runs=generated if name == "psar" else cheap
@@ -75,7 +75,7 @@ def contextual(workspace: Workspace) -> Report:
 
 
 def figure5(workspace: Workspace) -> Report:
-    """Regret and coverage on Mixture Beta-Bernoulli, with the diagnostics of Appendices C, D and F."""
+    """Regret and coverage on Mixture Beta-Bernoulli, and the theory of Appendices C, D and F."""
     learner = _learner(workspace)
     problem = learner.study.problem
     names = ["oracle", "psar", "beta_nn", "beta_ts", "neural_linear", "ucb_self_normalized"]

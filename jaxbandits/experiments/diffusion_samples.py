@@ -7,10 +7,10 @@ import numpy as np
 from jaxbandits import plotting
 from jaxbandits.diagnostics import prior_samples
 from jaxbandits.experiments.diffusion_paper import TITLES
+from jaxbandits.experiments.past import sample_tasks
 from jaxbandits.experiments.study import study_of_problem
 from jaxbandits.experiments.workspace import Report, Workspace
 from jaxbandits.policy import Arms
-from jaxbandits.problems.past import sample_tasks
 
 _MEASURED_TASKS = 500
 

@@ -197,7 +197,8 @@ def figure7(workspace: Workspace) -> Report:
 
 def figure8(workspace: Workspace) -> Report:
     """The generation length m."""
-    news, results = _News(workspace), {}
+    news = _News(workspace)
+    results: dict[str, Results] = {}
     for length in (10, 30, 100, 500):
         results |= news.play(
             f"m = {length}", Thompson(news.policy("psar").prior.replace(length=length))

@@ -15,18 +15,22 @@ def recommend(results: Mapping[str, Results], learned: Sequence[str], simple: Se
         return float(results[name].regret[:, -1].mean())
 
     if not learned or not simple:
-        best = min(results, key=regret)
-        return f"Recommendation: {best} has the lowest regret. To learn whether a learned prior helps, run policies with and without one."
+        return (
+            f"Recommendation: {min(results, key=regret)} has the lowest regret. "
+            "To see whether a learned prior helps, run policies with and without one."
+        )
     ours, rival = min(learned, key=regret), min(simple, key=regret)
     saving, low, high = paired_difference(results[rival], results[ours])
-    interval = f"95% interval {low:.3g} to {high:.3g}"
-    if low > 0:
-        share = saving / regret(rival)
-        return (
-            f"Recommendation: use {ours}. The learned prior saves {saving:.3g} ({share:.0%}; {interval}) "
-            f"against {rival}, the best policy without one."
-        )
     if np.isnan(low):
         return "Recommendation: none; it takes at least 2 runs on different tasks to tell."
+    amount = f"{saving:.3g} (95% interval {low:.3g} to {high:.3g})"
+    if low > 0:
+        return (
+            f"Recommendation: use {ours}. The learned prior saves {amount}, or "
+            f"{saving / regret(rival):.0%}, against {rival}, the best policy without one."
+        )
     verdict = "does not help" if high <= 0 else "does not clearly help"
-    return f"Recommendation: use {rival}. The learned prior {verdict}: {ours} saves {saving:.3g} ({interval}) against it."
+    return (
+        f"Recommendation: use {rival}. The learned prior {verdict}: "
+        f"against it, {ours} saves {amount}."
+    )

@@ -9,12 +9,12 @@ import numpy as np
 
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.errors import InputError
+from jaxbandits.experiments.past import past_items, past_tasks
 from jaxbandits.experiments.seeds import named_key
 from jaxbandits.history import ContextualHistory, History, TaskHistory
 from jaxbandits.problems.autoregressive_paper import Audiences, LinearBeta, MixtureBeta
 from jaxbandits.problems.base import Problem
 from jaxbandits.problems.diffusion_paper import LabeledArms, PopularNiche
-from jaxbandits.problems.past import past_items, past_tasks
 
 DEFAULT_ARMS = 10
 MAX_ARMS = 10_000

@@ -75,7 +75,7 @@ def study_of_table(
     past, held_out = split or held_out_rows(table, fraction=test_fraction, seed=seed, seen=seen)
     if (groups := len(np.unique(table.group[past]))) < _FEWEST_GROUPS:
         raise InputError(
-            f"too little data: {groups} independent rows to learn from, not {_FEWEST_GROUPS} or more"
+            f"too little data: {groups} independent rows to learn from, below {_FEWEST_GROUPS}"
         )
     encoding = model.encoding if model else _fit_encoding(table, past, minimize)
 

@@ -50,12 +50,13 @@ def plot_coverage(axes: Sequence[Axes], rows: Sequence[Mapping[str, Any]]) -> No
     """Fills three panels: coverage after no and after 10 observations, and interval width."""
 
     def curves(x: str, y: str, **fixed: Any) -> dict[str, tuple[list, list]]:
-        chosen = [row for row in rows if all(row[name] == value for name, value in fixed.items())]
-        names = dict.fromkeys(row["prior"] for row in chosen)
-        return {
-            name: tuple([row[c] for row in chosen if row["prior"] == name] for c in (x, y))
-            for name in names
-        }  # type: ignore[misc]
+        found: dict[str, tuple[list, list]] = {}
+        for row in rows:
+            if fixed.items() <= row.items():
+                xs, ys = found.setdefault(row["prior"], ([], []))
+                xs.append(row[x])
+                ys.append(row[y])
+        return found
 
     for panel, pulls in zip(axes, (0, 10), strict=False):
         plotting.plot_coverage(

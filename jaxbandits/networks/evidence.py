@@ -4,9 +4,15 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+_SMALL = nn.initializers.normal(0.01)
+
 
 class EvidenceNetwork(nn.Module):
     """A trunk over all arms, then a small head that every arm shares.
+
+    The trunk is an unrolled solver for a factor model's posterior mean, with an MLP correcting each
+    pass. Started from the history's principal components it knows the linear structure at once;
+    from random weights, training stalled for thousands of steps before finding small groups.
 
     Everything is in standard units. An arm's evidence arrives as what it does to a Gaussian fitted
     to that arm alone: the `shift` of its mean and the `share` of its variance removed. Both are 0
@@ -14,40 +20,31 @@ class EvidenceNetwork(nn.Module):
 
     Attributes:
         num_arms: K.
-        width: Of the trunk.
-        passes: Of the trunk. Each reads what the last one left unexplained, as a solver would.
+        width: The trunk's factors, W.
+        passes: Of the solver.
         components: M.
         head_width: Of the head.
     """
 
     num_arms: int
-    width: int = 128
+    width: int = 96
     passes: int = 3
-    components: int = 5
+    components: int = 6
     head_width: int = 24
 
     def setup(self) -> None:
-        arms, width = self.num_arms, self.width
-        normal = nn.initializers.normal
-        self.read_share = nn.Dense(width, kernel_init=normal(0.1))
-        self.read_residual = nn.Dense(width, use_bias=False, kernel_init=normal(0.3))
-        self.predict = nn.Dense(arms, use_bias=False, kernel_init=nn.initializers.zeros)
-        self.blocks = [
-            nn.Sequential([nn.Dense(width), nn.silu, nn.Dense(width, kernel_init=normal(0.03))])
+        self.loadings = self.param("loadings", _SMALL, (self.num_arms, self.width))
+        self.gains = self.param("gains", nn.initializers.constant(0.4), (self.passes, self.width))
+        self.corrections = [
+            nn.Sequential([nn.Dense(self.width), nn.silu, nn.Dense(self.width, kernel_init=_SMALL)])
             for _ in range(self.passes)
         ]
-        self.arm_kernel = self.param("arm_kernel", normal(0.01), (arms, 2, width))
-        self.arm_bias = self.param("arm_bias", normal(0.01), (arms, self.head_width))
-        self.task_layer = nn.Dense(self.head_width, kernel_init=normal(0.01))
+        self.arm_kernel = self.param("arm_kernel", _SMALL, (self.num_arms, self.width))
+        self.arm_bias = self.param("arm_bias", _SMALL, (self.num_arms, self.head_width))
+        self.task_layer = nn.Dense(self.head_width, kernel_init=_SMALL)
         self.head_input = nn.Dense(self.head_width, use_bias=False)
-        self.head = nn.Sequential(
-            [
-                nn.relu,
-                nn.Dense(self.head_width),
-                nn.relu,
-                nn.Dense(3 * self.components, kernel_init=normal(0.01)),
-            ]
-        )
+        self.head_hidden = nn.Dense(self.head_width)
+        self.head_output = nn.Dense(3 * self.components, kernel_init=_SMALL)
         self.follows = self.param("follows", nn.initializers.constant(0.5), (self.components,))
 
     def __call__(
@@ -56,6 +53,7 @@ class EvidenceNetwork(nn.Module):
         share: jax.Array,
         loc: jax.Array,
         std: jax.Array,
+        top: jax.Array,
         arms: jax.Array | slice,
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The (logits, loc, log std) of the factors of some `arms` `[A]`, each `[M, A]`.
@@ -65,36 +63,36 @@ class EvidenceNetwork(nn.Module):
             share: `[K]`.
             loc: Each arm's mean over the history, `[K]`.
             std: And its standard deviation, `[K]`.
+            top: And its ceiling, `[K]`.
             arms: Indices.
         """
-        shift = 5 * jnp.tanh(shift / 5)
-        seen = share.sum()
-        # Dense evidence would otherwise give inputs tens of times those of sparse evidence.
-        damping = jax.lax.rsqrt(1 + seen / 8)
-        coverage = self.read_share(share * damping) + jnp.log1p(seen) / 4
-        hidden, predicted = jnp.zeros(self.width), jnp.zeros_like(shift)
-        for block in self.blocks:
-            residual = self.read_residual((shift - share * predicted) * damping)
-            hidden = hidden + block(jnp.concatenate([hidden, residual, coverage]))
-            predicted = self.predict(hidden) / 4
+        residual = shift = 5 * jnp.tanh(shift / 5)
+        reader = self.loadings / std[:, None] ** 2
+        doubt = 1 / (1 + share @ (reader * self.loadings))  # Each factor's variance, roughly.
+        factors = jnp.zeros(self.width)
+        for gain, correction in zip(self.gains, self.corrections, strict=True):
+            step = doubt * (residual @ reader)
+            factors = (
+                factors + gain * step + correction(jnp.concatenate([factors, step, 1 - doubt]))
+            )
+            predicted = self.loadings @ factors
+            residual = shift - share * predicted
 
         expected = (loc + predicted)[arms]
-        local = [
-            expected,
-            shift[arms],
-            share[arms],
-            (shift - share * predicted)[arms],
-            loc[arms],
-            std[arms],
-        ]
-        inputs = jnp.column_stack([*local, self.arm_kernel[arms] @ hidden])
-        outputs = self.head(self.head_input(inputs) + self.arm_bias[arms] + self.task_layer(hidden))
-        logits, offset, log_std = jnp.split(outputs.T, 3)
-        # A component may follow the prediction, or stay put on a value that many tasks share.
-        centres = (
-            jnp.outer(self.follows, expected)
-            + jnp.linspace(-1, 1, self.components)[:, None]
-            + offset
+        unexplained = self.loadings[arms] ** 2 @ doubt / std[arms] ** 2
+        own = [column[arms] for column in (shift, share, residual, loc, std)]
+        inputs = jnp.column_stack([expected, unexplained, self.arm_kernel[arms] @ factors, *own])
+        task = self.task_layer(jnp.concatenate([factors, 1 - doubt]))
+        hidden = nn.relu(self.head_input(inputs) + self.arm_bias[arms] + task)
+        logits, offset, log_std = jnp.split(
+            self.head_output(nn.relu(self.head_hidden(hidden))).T, 3
         )
+        # A component may follow the prediction, or stay put on a value that many tasks share.
+        start = jnp.linspace(-1, 1, self.components)[:, None]
+        centres = jnp.outer(self.follows, expected) + start + offset
+        # The best arm is often at its ceiling, too rarely for a free component to settle there.
+        is_top = jnp.arange(self.components)[:, None] == self.components - 1
+        centres = jnp.where(is_top, top[arms] + offset / 20, centres)
+        logits, log_std = logits - is_top, log_std - 1.5 * is_top
         # Bounded, so that enough of an arm's own rewards always overrule its factor.
         return 10 * jnp.tanh(logits / 5), centres, 2.75 * jnp.tanh(log_std + 0.5) - 2.25

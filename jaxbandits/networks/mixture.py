@@ -9,18 +9,20 @@ from jaxbandits.networks.sequence import FeatureLayer, Head
 
 _WIDE_SHARE = 0.002
 _WIDE_SPREADS = 5.0
+_IMAGINED_ITEMS = 30
 
 
 class MixtureNetwork(nn.Module):
-    """From an item's features `[..., D]` to a mixture over its mean, `[M + 1, ...]`.
+    """From an item's features `[..., D]` to a mixture over its mean, `[M + 2, ...]`.
 
-    The last component is light, wide and fixed, so that an item unlike any in the history is
-    still learned.
+    The last two components are fixed. One ignores the features, and weighs more the shorter the
+    history. The other is light and wide, so that an item unlike any in the history is still learned.
 
     Attributes:
         binary: Betas for binary rewards, or Gaussians.
         centre: Of the history's means; for binary rewards, of their log odds.
         spread: Their standard deviation, likewise.
+        history_size: The items that it learns from. Few cannot justify a narrow component.
         components: M.
         width: Units per hidden layer.
     """
@@ -28,6 +30,7 @@ class MixtureNetwork(nn.Module):
     binary: bool = True
     centre: float = 0.0
     spread: float = 1.0
+    history_size: int = 1000
     components: int = 3
     width: int = 50
 
@@ -38,9 +41,18 @@ class MixtureNetwork(nn.Module):
         logits, offset, log_std = jnp.split(outputs[..., 1:], 3, axis=-1)
         # The components start side by side, and one output moves them all together.
         loc = jnp.linspace(-1, 1, self.components) + offset + outputs[..., :1]
-        log_std = 4 * jnp.tanh(log_std / 4) + jnp.log(self.spread / 2)
-        parts = (jnp.moveaxis(x, -1, 0) for x in (logits, self.centre + self.spread * loc, log_std))
-        learned = mixture_from(*parts, binary=self.binary)  # type: ignore[misc]
+        log_std = jnp.logaddexp(
+            4 * jnp.tanh(log_std / 4) - jnp.log(2), jnp.log(2 / self.history_size**0.5)
+        )
+        learned = jnp.moveaxis(jnp.stack([nn.log_softmax(logits), loc, log_std]), -1, 1)
+
+        doubt = _IMAGINED_ITEMS / (_IMAGINED_ITEMS + self.history_size)
+        zeros = jnp.zeros_like(learned[0, :1])
+        logits = jnp.concatenate([learned[0] + jnp.log1p(-doubt), zeros + jnp.log(doubt)])
+        loc, log_std = (jnp.concatenate([part, zeros]) for part in learned[1:])
+        fitted = mixture_from(
+            logits, self.centre + self.spread * loc, jnp.log(self.spread) + log_std, self.binary
+        )
 
         ones = jnp.ones(features.shape[:-1])
         wide: Marginals = (
@@ -50,4 +62,4 @@ class MixtureNetwork(nn.Module):
                 self.centre * ones, (_WIDE_SPREADS * self.spread) ** 2 * ones
             )
         )
-        return learned.mixed_with(wide, jnp.log1p(-_WIDE_SHARE), jnp.log(_WIDE_SHARE))
+        return fitted.mixed_with(wide, jnp.log1p(-_WIDE_SHARE), jnp.log(_WIDE_SHARE))

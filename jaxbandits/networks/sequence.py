@@ -63,11 +63,15 @@ class FlexibleNN(SequenceModel):
         depth: Hidden layers.
         summary_repeats: The paper feeds in this many copies of the summary. The copies' weights
             get equal gradients, so under Adam that is one copy scaled by their number.
+        anchored: The MLP gives a correction to the smoothed log odds, which fades as trials grow.
+            The paper's gives the log odds itself, and any small bias in them makes long generated
+            sequences drift.
     """
 
     width: int = 50
     depth: int = 3
     summary_repeats: int = 10
+    anchored: bool = True
 
     def setup(self) -> None:
         self.feature_layer = FeatureLayer(self.width)
@@ -82,7 +86,10 @@ class FlexibleNN(SequenceModel):
         mean = jnp.where(trials > 0, successes / jnp.where(trials > 0, trials, 1), 0.5)
         mean_weights, count_weights = self.summary_repeats * self.summary_kernel
         summary = mean[..., None] * mean_weights + count_weights / (1 + trials[..., None])
-        return self.head(encoding + summary)[..., 0]
+        output = self.head(encoding + summary)[..., 0]
+        if not self.anchored:
+            return output
+        return jnp.log((successes + 1) / (trials - successes + 1)) + output * 20 / (20 + trials)
 
 
 class BetaBernoulliNN(SequenceModel):

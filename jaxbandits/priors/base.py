@@ -34,7 +34,7 @@ class Prior(struct.PyTreeNode):
     def update(self, state: State, arm: ArrayLike, reward: ArrayLike) -> State:
         """The posterior's state after one more reward, or unchanged if it cannot be one.
 
-        Compiled code cannot raise, and one NaN, or a 0.5 in a binary model, must not spoil the rest.
+        Compiled code cannot raise, and a NaN, or 0.5 in a binary model, must not spoil the rest.
         """
         is_valid = ((reward == 0) | (reward == 1)) if self.is_binary else jnp.isfinite(reward)
         cache = jax.tree.map(

@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 
 from jaxbandits.evidence import Evidence
-from jaxbandits.marginals import Marginals, mixture_from
+from jaxbandits.marginals import BetaMarginals, GaussianMarginals, Marginals, mixture_from
 from jaxbandits.networks.evidence import EvidenceNetwork
 from jaxbandits.policy import State
 from jaxbandits.priors.base import Prior
@@ -32,7 +32,8 @@ class EvidenceDiffusionPrior(Prior):
         params: The network's variables.
         loc: Each arm's mean over the history, `[K]`; for binary rewards, of its log odds.
         std: Its standard deviation, likewise.
-        cap: The most that is drawn for an arm never pulled, `[K]`.
+        ceiling: The most that each arm's mean reached, or could have, `[K]`.
+        blur: The distance between two means below which the network does not tell them apart.
         noise_std: The assumed standard deviation of a reward; None for binary rewards.
         network: See `EvidenceNetwork`.
         doubt: See above.
@@ -41,7 +42,8 @@ class EvidenceDiffusionPrior(Prior):
     params: Any
     loc: jax.Array
     std: jax.Array
-    cap: jax.Array
+    ceiling: jax.Array
+    blur: float | jax.Array
     noise_std: float | jax.Array | None
     network: EvidenceNetwork = struct.field(pytree_node=False)
     doubt: float | jax.Array = 1e-3
@@ -52,7 +54,7 @@ class EvidenceDiffusionPrior(Prior):
 
     def _independent(self, loc: jax.Array, std: jax.Array) -> Marginals:
         loc, std = (jnp.broadcast_to(x, self.loc.shape)[None] for x in (loc, std))
-        return mixture_from(jnp.zeros_like(loc), loc, jnp.log(std), self.noise_std is None)
+        return mixture_from(jnp.zeros_like(loc), loc, jnp.log(std), self.is_binary)
 
     def read(self, evidence: Evidence) -> tuple[jax.Array, jax.Array]:
         """The network's (shift, share), both `[K]`."""
@@ -68,12 +70,14 @@ class EvidenceDiffusionPrior(Prior):
     ) -> tuple[Marginals, jax.Array]:
         """One evaluation: some `arms`' posteriors, and the log likelihoods of their own rewards."""
         centre, scale = self._centre_and_scale
+        family = BetaMarginals if self.is_binary else GaussianMarginals
+        top = (family.to_unconstrained(self.ceiling) - centre) / scale
         outputs: Any = self.network.apply(
-            self.params, *inputs, (self.loc - centre) / scale, self.std / scale, arms
+            self.params, *inputs, (self.loc - centre) / scale, self.std / scale, top, arms
         )
         logits, loc, log_std = outputs
         factors = mixture_from(
-            logits, centre + scale * loc, jnp.log(scale) + log_std, self.noise_std is None
+            logits, centre + scale * loc, jnp.log(scale) + log_std, self.is_binary
         )
         return factors.given(evidence.mean[arms], evidence.count[arms], self.noise_std)
 
@@ -102,11 +106,14 @@ class EvidenceDiffusionPrior(Prior):
         _, unlike, log_odds = self._explanations(state.evidence)
         is_unlike = jax.random.logistic(doubt_key) < log_odds
         drawn = self.complete(draw_key, state.evidence)
-        drawn = jnp.where(state.evidence.count > 0, drawn, jnp.minimum(drawn, self.cap))
+        # An arm that is known to sit at the ceiling should not lose to one that only might.
+        drawn = jnp.where(
+            state.evidence.count > 0, drawn, jnp.minimum(drawn, self.ceiling - self.blur)
+        )
         return jnp.where(is_unlike, unlike.sample(draw_key), drawn)
 
     def complete(self, key: jax.Array, evidence: Evidence) -> jax.Array:
-        """A joint draw `[K]` from the network alone: the reverse process, continued from `evidence`.
+        """A joint draw `[K]` from the network alone: the reverse process, from `evidence` on.
 
         Each step takes a block of arms to zero noise by drawing them from their marginals. The
         blocks grow, since the first few arms settle what the rest have in common. Lowering every

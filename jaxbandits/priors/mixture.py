@@ -44,7 +44,7 @@ class MixturePrior(Prior):
         updated = jax.nn.log_softmax(
             own.log_weights + own.component_predictive(reward, self.noise_std)
         )
-        return prior, jnp.where(jnp.arange(state.arms.size) == arm, updated, log_weights)
+        return prior, jnp.where(jnp.arange(state.arms.size) == arm, updated[:, None], log_weights)
 
     def marginals(self, state: State) -> Marginals:
         prior, log_weights = state.cache

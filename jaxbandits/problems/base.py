@@ -73,7 +73,7 @@ class GaussianProblem(Problem):
     noise_std: float | jax.Array
 
     def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
-        return mean + self.noise_std * jax.random.normal(key)
+        return jax.random.normal(key) * self.noise_std + mean
 
     def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
         return norm.logpdf(reward, mean, self.noise_std)

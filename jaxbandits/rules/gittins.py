@@ -10,6 +10,7 @@ from jaxbandits.rules.base import Rule
 
 _TOLERANCE = 1e-3  # Of an arm's posterior standard deviation.
 _MOST_NEWTON_STEPS = 50
+_Search = tuple[jax.Array, jax.Array, jax.Array]  # Levels, which are still open, and steps taken.
 
 
 def gittins_index(
@@ -24,7 +25,7 @@ def gittins_index(
     mean = marginals.mean
     tolerance = _TOLERANCE * jnp.sqrt(marginals.variance) + 1e-6 * jnp.abs(mean)
 
-    def newton(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def newton(carry: _Search) -> _Search:
         level, is_open, steps = carry
         probability, excess = marginals.tail(level)
         step = is_open * (weight * excess - (level - mean)) / (1 + weight * probability)
@@ -45,11 +46,12 @@ class Gittins(Rule):
     Attributes:
         horizon: The rounds expected in all. If it is None, or once it has passed, the run is taken
             to be half over, so that exploration never stops.
-        kappa: Below 1 because one pull does not reveal a mean.
+        kappa: By default 0.5 for binary rewards, where one pull says little about a mean, and 2
+            for real-valued ones, where it says much, and often about other arms too.
     """
 
     horizon: float | jax.Array | None = None
-    kappa: float | jax.Array = 0.3
+    kappa: float | jax.Array | None = None
     needs = ("marginals",)
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
@@ -57,7 +59,8 @@ class Gittins(Rule):
         rounds_left = played + state.arms.size
         if self.horizon is not None:
             rounds_left = jnp.where(played < self.horizon, self.horizon - played - 1, rounds_left)
-        marginals, weight = self.prior.marginals(state), self.kappa * rounds_left
+        kappa = (0.5 if self.prior.is_binary else 2.0) if self.kappa is None else self.kappa
+        marginals, weight = self.prior.marginals(state), kappa * rounds_left
         # In most rounds few arms can beat the most played one, so only those are solved for.
         incumbent = jnp.argmax(jnp.where(state.arms.available, state.evidence.count, -1))
         floor = gittins_index(marginals.of_arm(incumbent), weight)

@@ -60,7 +60,7 @@ def fit_autoregressive_prior(
             jnp.take_along_axis(counts, trials[:, None], axis=0)
             for counts in (sequences.seen, sequences.left)
         )
-        logit = model.apply(params, items.features, seen[:, 1], trials.astype(jnp.float32))
+        logit: Any = model.apply(params, items.features, seen[:, 1], trials.astype(jnp.float32))
         return next_reward_loss(logit, left[:, 0], left[:, 1])
 
     first = history.take(np.arange(1))

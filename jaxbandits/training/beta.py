@@ -57,7 +57,8 @@ def fit_neural_beta_prior(
     network = BetaBernoulliNN(width=width, base=(float(single.alpha), float(single.beta)))
 
     def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
-        alpha, beta = network.apply(params, items.features, method="encode")
+        shapes: Any = network.apply(params, items.features, method="encode")
+        alpha, beta = shapes
         return -jnp.mean(beta_binomial_log_pmf(alpha, beta, items.successes, items.trials))
 
     params = network.init(init_key, training.features[:1], method="encode")

@@ -53,7 +53,7 @@ def fit_dpt(
     progress: Progress = silent,
 ) -> tuple[DPT, TrainingCurve]:
     """Deals each batch of items into tasks, and learns to predict the highest observed rate."""
-    model = network or FlexibleNN()
+    model = network or FlexibleNN(anchored=False)
     init_key, train_key = jax.random.split(key)
 
     def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:

@@ -19,12 +19,18 @@ from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
 from jaxbandits.training.ranges import upper_ends
 
 DEFAULT_TRAINING = TrainingConfig(
-    steps=8000, learning_rate=3e-3, weight_decay=0.05, steps_per_check=200, clip_norm=1.0
+    steps=6000,
+    learning_rate=3e-3,
+    patience=15,
+    weight_decay=0.05,
+    steps_per_check=200,
+    clip_norm=1.0,
 )
 
 _SCORED_ARMS = 64
 _OVERSHOOT_PENALTY = 100.0
 _CHOOSING_ROWS = 256
+_PRINCIPAL_ROWS = 4000
 _RESOLUTION = 0.02  # Of the spread of the means: finer detail is not worth learning.
 
 
@@ -44,7 +50,7 @@ def random_evidence(
     """
     pattern_key, arm_key, reward_key = jax.random.split(key, 3)
     coverage, favour, depth = jax.random.uniform(pattern_key, (3,))
-    chance = jax.nn.softmax(3 * favour**2 * appeal) * ((2 * len(means)) ** coverage - 0.5)
+    chance = jax.nn.softmax(3 * favour**2 * appeal) * ((2 * len(means)) ** coverage - 0.75)
     chosen, extra = jax.random.uniform(arm_key, (2, len(means)))
     # Most arms of a run have a pull or two, and a few have very many.
     least = jnp.maximum(1, 0.1 * unit_pulls) * 300 ** jnp.maximum(3 * depth - 2, 0)
@@ -133,16 +139,29 @@ def fit_evidence_diffusion_prior(
         loc, std = np.log(rate / (1 - rate)), np.minimum(std / (rate * (1 - rate)), 3)
 
     ones = jnp.ones(size)
-    params = jax.jit(model.init)(init_key, ones, ones, ones, ones, jnp.arange(1))
+    params = jax.jit(model.init)(init_key, *[ones] * 5, jnp.arange(1))
     ceiling = jnp.asarray(upper_ends(np.where(history.counts > 0, history.means, alone.loc)))
     spread = float(np.sqrt(np.mean(alone.scale**2)))
     blur = 2 * spread * _RESOLUTION
-    # An arm that is known to sit at the ceiling should not lose to one that only might.
-    cap = ceiling - blur
     start = EvidenceDiffusionPrior(
-        params, jnp.asarray(loc), jnp.asarray(std), cap, noise_std, model
+        params, jnp.asarray(loc), jnp.asarray(std), ceiling, blur, noise_std, model
     )
+    loadings = _principal_loadings(start, history.split()[0])
+    params["params"]["loadings"] += loadings
     is_exact = history.is_exact
+
+    def run_like_evidence(key: jax.Array, means: jax.Array) -> Evidence:
+        """Random pulls, then more of the arms that those made look good, as a bandit would.
+
+        Choosing by what has been seen leaves the posterior as it is; only choosing by the truth
+        would not.
+        """
+        first_key, second_key = jax.random.split(key)
+        first = random_evidence(first_key, means, appeal, unit_pulls, noise_std)
+        hunch = loadings @ (start.read(first)[0] @ loadings)
+        promise = jax.nn.standardize(jax.nn.standardize(hunch, epsilon=1e-12) + appeal / 2)
+        second = random_evidence(second_key, means, 2 * promise, unit_pulls, noise_std)
+        return Evidence.of(first.count + second.count, first.total + second.total)
 
     def loss(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
         prior = start.replace(params=params)
@@ -155,7 +174,7 @@ def fit_evidence_diffusion_prior(
             )
 
         def task_loss(key: jax.Array, means: jax.Array) -> jax.Array:
-            evidence = random_evidence(key, means, appeal, unit_pulls, noise_std)
+            evidence = run_like_evidence(key, means)
             posterior, _ = prior.denoise(prior.read(evidence), evidence, arms)
             pulls = jnp.full(len(arms), unit_pulls / _RESOLUTION**2)
             _, likelihood = posterior.given(means[arms], pulls, noise_std)
@@ -174,6 +193,21 @@ def fit_evidence_diffusion_prior(
     return start.replace(params=params), curve
 
 
+def _principal_loadings(prior: EvidenceDiffusionPrior, tasks: TaskHistory) -> np.ndarray:
+    """The principal components `[K, W]` of what the network would read from these tasks."""
+    rows = tasks.take(np.unique(tasks.representative_rows(_PRINCIPAL_ROWS)))
+    shifts = np.asarray(jax.jit(jax.vmap(prior.read))(_as_evidence(rows))[0])
+    _, strengths, directions = np.linalg.svd(shifts / len(shifts) ** 0.5, full_matrices=False)
+    # The median strength is what independent arms would give.
+    loadings = directions.T * np.sqrt(np.maximum(strengths**2 - np.median(strengths) ** 2, 0))
+    return np.pad(loadings, ((0, 0), (0, prior.network.width)))[:, : prior.network.width]
+
+
+def _as_evidence(tasks: TaskHistory) -> Evidence:
+    counts = jnp.minimum(tasks.counts, 1e9)
+    return Evidence.of(counts, counts * tasks.means)
+
+
 def completed(key: jax.Array, prior: EvidenceDiffusionPrior, history: TaskHistory) -> TaskHistory:
     """The history with its noisy and missing cells replaced by a draw from their posterior."""
     means = _draw_means(key, prior, history)
@@ -183,9 +217,6 @@ def completed(key: jax.Array, prior: EvidenceDiffusionPrior, history: TaskHistor
 @jax.jit
 def _draw_means(key: jax.Array, prior: EvidenceDiffusionPrior, tasks: TaskHistory) -> jax.Array:
     """A posterior draw of each task's means, `[N, K]`. Exact cells stay as they are."""
-    is_exact = jnp.isinf(tasks.counts)
-    counts = jnp.where(is_exact, 1e7, tasks.counts)
-    keys = jax.random.split(key, len(tasks))
-    evidence = Evidence.of(counts, counts * tasks.means)
-    drawn = jax.lax.map(lambda pair: prior.complete(*pair), (keys, evidence), batch_size=128)
-    return jnp.where(is_exact, tasks.means, drawn)
+    inputs = jax.random.split(key, len(tasks)), _as_evidence(tasks)
+    drawn = jax.lax.map(lambda pair: prior.complete(*pair), inputs, batch_size=128)
+    return jnp.where(jnp.isinf(tasks.counts), tasks.means, drawn)

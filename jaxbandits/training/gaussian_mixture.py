@@ -12,7 +12,7 @@ from scipy.cluster.vq import vq
 from jaxbandits.history import TaskHistory
 from jaxbandits.priors.gaussian import GaussianMixture
 from jaxbandits.sampling import host_generator
-from jaxbandits.training.gaussian import spectrum, unweighted_means
+from jaxbandits.training.gaussian import Spectrum, spectrum, unweighted_means
 
 _MIXTURE_SIZES = (1, 4, 10)
 _MIXTURE_RANKS = (1, 4, 16, 64)
@@ -49,18 +49,19 @@ def fit_gaussian_mixture(key: jax.Array, history: TaskHistory, noise_std: float)
     def score(mixture: list[_Component]) -> float:
         return special.logsumexp([part.infer(validation)[0] for part in mixture], axis=0).mean()
 
+    overall = spectrum(training, noise_std)
     candidates = itertools.product(sizes, ranks)
-    best = max((_run_em(rng, training, noise_std, *shape) for shape in candidates), key=score)
-    weights, loc, loadings, residual = map(np.array, zip(*best, strict=True))
-    loc, loadings, residual_std = map(jnp.asarray, (loc, loadings, np.sqrt(residual)))
-    return GaussianMixture(loc, loadings, residual_std, noise_std, jnp.log(weights))
+    best = max((_run_em(rng, training, overall, *shape) for shape in candidates), key=score)
+    weights, loc, loadings, residual = (
+        jnp.asarray(np.array(column)) for column in zip(*best, strict=True)
+    )
+    return GaussianMixture(loc, loadings, jnp.sqrt(residual), noise_std, jnp.log(weights))
 
 
 def _run_em(
-    rng: np.random.Generator, means: np.ndarray, noise_std: float, size: int, rank: int
+    rng: np.random.Generator, means: np.ndarray, overall: Spectrum, size: int, rank: int
 ) -> list[_Component]:
     """Hard-assignment EM. Each component also sees a few average tasks, so none collapses."""
-    overall = spectrum(means, noise_std)
     loadings = overall.scale[:, None] * (overall.directions * np.sqrt(overall.variances))[:, :rank]
     residual = overall.scale**2 - np.sum(loadings**2, axis=1)
     mixture = [_Component(1 / size, overall.loc, loadings, residual)] * size

@@ -40,7 +40,9 @@ def fit_mixture_prior(
     else:
         normal = fit_item_gaussian(history, noise_std)
         centre, spread = normal.loc, normal.scale
-    network = MixtureNetwork(noise_std is None, float(centre), float(spread))
+    network = MixtureNetwork(
+        noise_std is None, float(centre), float(spread), round(history.weights().sum())
+    )
     init_key, train_key = jax.random.split(key)
 
     def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:

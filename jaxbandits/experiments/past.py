@@ -5,9 +5,12 @@ from functools import partial
 import jax
 import numpy as np
 
+from jaxbandits.evidence import Evidence
 from jaxbandits.history import ContextualHistory, ItemHistory, TaskHistory
+from jaxbandits.policy import Policy
 from jaxbandits.problems.base import Problem, Task
 from jaxbandits.sampling import host_generator
+from jaxbandits.simulation import play, run_keys
 
 
 @partial(jax.jit, static_argnames="count")
@@ -29,3 +32,25 @@ def past_items(key: jax.Array, problem: Problem, count: int, trials: int) -> Ite
     successes = host_generator(outcome_key).binomial(trials, rates)
     build = ContextualHistory.by_context if rates.ndim == 2 else ItemHistory.of
     return build(successes, np.full(rates.shape, trials), features)
+
+
+def with_noise_and_holes(
+    key: jax.Array, history: TaskHistory, noise_std: float, missing: float
+) -> TaskHistory:
+    """Exact tasks seen through one noisy reward a cell, with a share of the cells missing."""
+    random, shape = host_generator(key), history.means.shape
+    seen = history.exact_means() + noise_std * random.normal(size=shape)
+    return TaskHistory.of(seen, history.group, counts=random.uniform(size=shape) >= missing)
+
+
+def past_logs(
+    key: jax.Array, problem: Problem, policy: Policy, count: int, rounds: int
+) -> TaskHistory:
+    """What `policy` saw in `count` tasks of `rounds` rounds each."""
+
+    def log(run: jax.Array) -> Evidence:
+        keys = run_keys(key, run)
+        return play(policy, problem, problem.sample(keys.task), keys, rounds)[1].evidence
+
+    evidence = jax.jit(lambda runs: jax.lax.map(log, runs, batch_size=100))(np.arange(count))
+    return TaskHistory.of(evidence.mean, np.arange(count), evidence.count)

@@ -1,0 +1,38 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxbandits as jb
+
+# Tests are small, so nearly all of their time would go to optimising code that runs once.
+jax.config.update("jax_disable_most_optimizations", True)
+
+
+class TwoKinds(jb.GaussianProblem):
+    """Six arms: either the first three are good, or the last three."""
+
+    def sample(self, key):
+        kind_key, noise_key = jax.random.split(key)
+        is_good = (jnp.arange(6) < 3) == jax.random.bernoulli(kind_key)
+        return jb.Task.of(0.2 + 0.5 * is_good + 0.1 * jax.random.normal(noise_key, (6,)))
+
+
+@pytest.fixture(scope="session")
+def two_kinds():
+    problem = TwoKinds(0.1)
+    return jb.Study(jb.past_tasks(jax.random.key(0), problem, 600), problem, 0.1)
+
+
+@pytest.fixture(scope="session")
+def assert_mean():
+    """Checks a sample mean to 4.5 standard errors: a false alarm once in 150,000 checks."""
+
+    def check(samples, expected, slack=0.0):
+        samples = np.asarray(samples, np.float64)
+        stderr = samples.std(axis=0, ddof=1) / len(samples) ** 0.5
+        np.testing.assert_array_less(
+            np.abs(samples.mean(axis=0) - expected), 4.5 * stderr + slack + 1e-12
+        )
+
+    return check

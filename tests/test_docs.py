@@ -1,0 +1,56 @@
+"""Runs every snippet of the manual: a page's blocks in order, in one folder and one namespace."""
+
+import dataclasses
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from jaxbandits.launch.main import main
+
+import jaxbandits as jb
+from jaxbandits.experiments.catalog import POLICIES
+from jaxbandits.experiments.named import EXPERIMENTS
+from jaxbandits.training import loop
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_snippets_run(page, tmp_path, monkeypatch):
+    def short(key, loss, params, training, validation, config, **options):
+        return loop.train(
+            key, loss, params, training, validation, dataclasses.replace(config, steps=3), **options
+        )
+
+    for module in ("items", "diffusion", "evidence_diffusion", "fine_tuning"):
+        monkeypatch.setattr(f"jaxbandits.training.{module}.train", short)
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            assert program == "jaxbandits"
+            main(arguments)
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [("api.md", jb.__all__), ("policies.md", POLICIES), ("reproducing.md", EXPERIMENTS)],
+)
+def test_the_reference_is_complete(page, names):
+    text = (ROOT / "docs" / page).read_text()
+    assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "BUILD.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,63 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxbandits as jb
+
+KEY = jax.random.key(0)
+ARMS = jb.Arms.plain(3)
+EVIDENCE = jb.Evidence.of([4, 1, 0], [2, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("policy", "bonus"),
+    [
+        (jb.UCB(0.1), lambda n: 0.1 / np.sqrt(n)),
+        (jb.LogUCB(0.1), lambda n: 0.1 * np.sqrt(np.log(6) / n)),
+        (
+            jb.SelfNormalizedUCB(),
+            lambda n: 0.5 * np.sqrt((1 + n) / n**2 * (1 + 2 * np.log(3 * np.sqrt(1 + n) / 0.1))),
+        ),
+    ],
+)
+def test_ucb_scores(policy, bonus):
+    assert_allclose(
+        policy.scores(KEY, policy.init(ARMS, EVIDENCE)),
+        [0.5 + bonus(4), 1 + bonus(1), np.inf],
+        rtol=1e-6,
+    )
+
+
+def test_squarecb_plays_by_inverse_gaps(assert_mean):
+    policy = jb.SquareCB(jb.BetaPrior(), gamma=10.0, rho=0.5)
+    state = policy.init(ARMS, EVIDENCE)  # Posterior means 1/2, 2/3, 1/2.
+    other = 1 / (3 + 10 * np.sqrt(6) / 6)
+    chosen = jax.vmap(policy.choose, (0, None))(jax.random.split(KEY, 20_000), state)
+    assert_mean(jax.nn.one_hot(chosen, 3), [other, 1 - 2 * other, other])
+
+
+def test_historical_best_ignores_rewards_and_greedy_follows_them():
+    prior = jb.DiagonalGaussian(jnp.array([0.6, 0.5, 0.1]), 1.0, 0.1)
+    for policy, arm in ((jb.HistoricalBest(prior), 0), (jb.Greedy(prior), 1)):
+        assert policy.choose(KEY, policy.init(ARMS, EVIDENCE)) == arm
+
+
+def test_the_index_explores_early_and_exploits_at_the_end():
+    evidence = jb.Evidence.of([100, 2], [60, 1])
+    for horizon, arm in ((10_000, 1), (103, 0), (None, 1), (50, 1)):
+        policy = jb.Gittins(jb.BetaPrior(), horizon)
+        assert policy.choose(KEY, policy.init(jb.Arms.plain(2), evidence)) == arm
+
+
+def test_a_rule_refuses_a_prior_that_cannot_serve_it():
+    with pytest.raises(jb.InputError, match="Gittins needs a prior with a `marginals` method"):
+        jb.Gittins(jb.AutoregressivePrior({}, jb.FlexibleNN()))
+
+
+def test_a_sweep_is_one_vmapped_call():
+    state = jb.UCB(1.0).init(jb.Arms.plain(2), jb.Evidence.of([100, 1], [60, 0]))
+    assert jax.vmap(lambda policy: policy.choose(KEY, state))(
+        jb.UCB(jnp.array([0.1, 1.0]))
+    ).tolist() == [0, 1]
