@@ -92,9 +92,9 @@ from .rules.thompson import Thompson as Thompson
 from .rules.ucb import UCB as UCB
 from .rules.ucb import LogUCB as LogUCB
 from .rules.ucb import SelfNormalizedUCB as SelfNormalizedUCB
+from .run import play as play
+from .run import run_keys as run_keys
 from .simulation import Results as Results
-from .simulation import play as play
-from .simulation import run_keys as run_keys
 from .simulation import simulate as simulate
 from .training.autoregressive import fit_autoregressive_prior as fit_autoregressive_prior
 from .training.beta import fit_beta_prior as fit_beta_prior

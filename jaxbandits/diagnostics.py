@@ -17,7 +17,8 @@ from jaxbandits.policy import Arms, State
 from jaxbandits.priors.base import Prior
 from jaxbandits.problems.base import Problem, Task
 from jaxbandits.rules.base import Rule
-from jaxbandits.simulation import Results, RunKeys, play, reward_key, run_keys
+from jaxbandits.run import RunKeys, play, reward_key, run_keys
+from jaxbandits.simulation import Results
 
 _TASKS_AT_ONCE = 8
 

@@ -1,63 +1,33 @@
-"""Playing a policy on a problem: one `lax.scan` per run, vmapped over runs."""
+"""Many runs of a policy: vmapped in chunks, within bounded memory."""
 
 import dataclasses
 import os
+import threading
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import psutil
-from flax import struct
-from jax.typing import ArrayLike
 
 from jaxbandits.errors import InputError
-from jaxbandits.evidence import RunningSum
-from jaxbandits.policy import Policy, State
-from jaxbandits.problems.base import Problem, Task
+from jaxbandits.policy import Policy
+from jaxbandits.problems.base import Problem
 from jaxbandits.progress import Progress, silent
+from jaxbandits.run import CURVE_POINTS, Carry, Outcome, Plan, Run, curve_rounds, play, run_keys
 
 MAX_HORIZON = 100_000_000
 MAX_RUNS = 1_000_000
-CURVE_POINTS = 200
-_MOST_CURVE_VALUES = 10**7  # Very many runs get fewer points each.
 
-_CPU_CHUNK_RUNS = (24, 256)  # Fewer starve the matrix kernels; more fall out of the cache.
+_MOST_CURVE_VALUES = 10**7  # Very many runs get fewer points each.
+_CPU_CHUNK_RUNS = 128  # More fall out of the cache.
 _CPU_CHUNK_BYTES = 2**23
 _ACCELERATOR_CHUNK_BYTES = 2**28
-_CHUNKS_PER_WORKER = 4  # Progress is reported as chunks finish.
-
-
+_STRETCH_SECONDS = 0.5
 _PER_RUN = ("regret", "reward", "simple_regret", "sources")
-
-
-class RunKeys(NamedTuple):
-    """The independent random streams of one run. Only `policy` depends on what is played."""
-
-    task: jax.Array
-    rewards: jax.Array
-    contexts: jax.Array
-    policy: jax.Array
-
-
-class Outcome(struct.PyTreeNode):
-    """What happened in one run.
-
-    Attributes:
-        regret: Cumulative pseudo-regret after each round of `curve_rounds`, `[P]`.
-        reward: The sum of the rewards received.
-        simple_regret: How far the arm recommended at the end is below the best.
-        sources: The task's `sources`, `[S]`.
-    """
-
-    regret: jax.Array
-    reward: jax.Array
-    simple_regret: jax.Array
-    sources: jax.Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,111 +69,6 @@ class Results:
         amounts = ("regret", "simple_regret")
         changed: dict[str, Any] = {name: getattr(self, name) * factor for name in amounts}
         return dataclasses.replace(self, **changed)
-
-
-def run_keys(key: jax.Array, run: ArrayLike) -> RunKeys:
-    """The streams of a numbered run. They do not depend on the policy or on batching."""
-    return RunKeys(*jax.random.split(jax.random.fold_in(key, run), 4))
-
-
-def reward_key(keys: RunKeys, arm: ArrayLike, pull: ArrayLike) -> jax.Array:
-    """The key of an arm's numbered pull, so that every policy gets the same n-th reward from it."""
-    return jax.random.fold_in(jax.random.fold_in(keys.rewards, arm), pull)
-
-
-def curve_rounds(horizon: int, points: int = CURVE_POINTS) -> np.ndarray:
-    """At most `points` evenly spaced rounds, ending at the horizon."""
-    stride = -(-horizon // points)
-    return np.minimum(np.arange(stride, horizon + stride, stride), horizon)
-
-
-class _Carry(NamedTuple):
-    round: jax.Array
-    state: State
-    reported: tuple[State, jax.Array] | None
-    pulls: jax.Array
-    regret: RunningSum
-    reward: RunningSum
-    curve: jax.Array
-
-
-def play(
-    policy: Policy,
-    problem: Problem,
-    task: Task,
-    keys: RunKeys,
-    horizon: int,
-    batch_size: int = 1,
-    points: int = CURVE_POINTS,
-) -> tuple[Outcome, State]:
-    """One whole run as one scan. Pure: use it under your own `jit` and `vmap`.
-
-    With a `batch_size` above 1, the policy learns of rewards only after each whole batch.
-
-    Returns:
-        The outcome, and the policy's state after the last round.
-    """
-    means = jnp.atleast_2d(task.means)
-    gaps = jnp.where(task.arms.available, means, -jnp.inf).max(axis=-1, keepdims=True) - means
-    rounds = curve_rounds(horizon, points)
-
-    def step(carry: _Carry, _: None) -> tuple[_Carry, None]:
-        context = problem.context(jax.random.fold_in(keys.contexts, carry.round), task)
-        state = carry.state.replace(context=context)
-        known, reported = state, carry.reported
-        if reported is not None:
-            is_due = carry.round % batch_size == 0
-            reported = jax.lax.cond(is_due, lambda: (state, carry.pulls), lambda: carry.reported)
-            pending = (carry.pulls - reported[1]).astype(jnp.float32)
-            known = reported[0].replace(context=context, pending=pending)
-        arm = policy.choose(jax.random.fold_in(keys.policy, carry.round), known)
-        reward = problem.reward(reward_key(keys, arm, carry.pulls[arm]), means[context, arm])
-        regret = carry.regret.add(gaps[context, arm])
-        return _Carry(
-            round=carry.round + 1,
-            state=policy.update(state, arm, reward),
-            reported=reported,
-            pulls=carry.pulls + (jnp.arange(task.arms.size) == arm),
-            regret=regret,
-            reward=carry.reward.add(reward),
-            curve=jax.lax.dynamic_update_index_in_dim(
-                carry.curve, regret.value, carry.round // int(rounds[0]), axis=0
-            ),
-        ), None
-
-    state, pulls = policy.init(task.arms), jnp.zeros(task.arms.size, jnp.int32)
-    start = _Carry(
-        round=jnp.zeros((), jnp.int32),
-        state=state,
-        reported=(state, pulls) if batch_size > 1 else None,
-        pulls=pulls,
-        regret=RunningSum.of(0),
-        reward=RunningSum.of(0),
-        curve=jnp.zeros(len(rounds), jnp.float32),
-    )
-    end, _ = jax.lax.scan(step, start, length=horizon)
-    recommended = policy.recommend(jax.random.fold_in(keys.policy, horizon), end.state)
-    simple_regret = gaps[end.state.context, recommended]
-    return Outcome(end.curve, end.reward.value, simple_regret, task.sources), end.state
-
-
-@partial(jax.jit, static_argnames=("horizon", "batch_size", "points"))
-def _play_runs(
-    policy: Policy,
-    problem: Problem,
-    key: jax.Array,
-    runs: jax.Array,
-    horizon: int,
-    batch_size: int,
-    points: int,
-) -> Outcome:
-    def play_run(run: jax.Array) -> Outcome:
-        keys = run_keys(key, run)
-        return play(
-            policy, problem, problem.task_for_run(keys.task, run), keys, horizon, batch_size, points
-        )[0]
-
-    return jax.vmap(play_run)(runs)
 
 
 def check_size(horizon: int, runs: int, batch_size: int = 1) -> None:
@@ -250,47 +115,142 @@ def simulate(
     """Plays `runs` tasks for `horizon` rounds each.
 
     With the same `key`, every policy faces the same tasks and rewards, and run r is the same
-    whatever the number of runs. See `play` for `batch_size`.
+    whatever the number of runs. See `Plan` for `batch_size`.
     """
     check_size(horizon, runs, batch_size)
-    # XLA hardly spreads small operations over CPU cores, so each core gets its own chunks.
-    workers = _cpu_cores() if jax.default_backend() == "cpu" else 1
     check_memory(policy, problem, runs)
-    points = min(CURVE_POINTS, _MOST_CURVE_VALUES // runs)
-    size = _chunk_size(policy, problem, runs, workers)
-    chunks = [np.arange(first, first + size, dtype=np.int32) for first in range(0, runs, size)]
-    policy, problem = jax.device_put((policy, problem))
+    plan = Plan(horizon, batch_size, min(CURVE_POINTS, _MOST_CURVE_VALUES // runs))
+    on_cpu = jax.default_backend() == "cpu"
+    # XLA hardly spreads small operations over CPU cores, so each core gets its own chunks.
+    workers = _cpu_cores() if on_cpu else 1
+    size = _chunk_size(_state_bytes(policy, problem), runs, workers, on_cpu)
+    job = _Job(*jax.device_put((policy, problem)), key, np.arange(size, dtype=np.int32))
 
     started = time.perf_counter()
-    compiled = _play_runs.lower(
-        policy, problem, key, chunks[0], horizon, batch_size, points
-    ).compile()
-    # jaxlib's batched LAPACK kernels wait for XLA's thread pool from inside it, so as many
-    # concurrent calls as cores deadlock.
-    if "custom-call" in (compiled.as_text() or ""):
-        workers = 1
+    play_chunk, is_thread_safe = (_in_stretches if on_cpu else _in_one_call)(job, plan)
     compiled_at = time.perf_counter()
 
-    def play_chunk(chunk: np.ndarray) -> Outcome:
-        return jax.device_get(compiled(policy, problem, key, chunk))
-
-    outcomes = []
-    progress(0, runs)
-    with ThreadPoolExecutor(workers) as pool:
-        for outcome in pool.map(play_chunk, chunks):
-            outcomes.append(outcome)
-            progress(min(len(outcomes) * size, runs), runs)
+    chunks = [job._replace(runs=job.runs + first) for first in range(0, runs, size)]
+    outcomes = _play_all(play_chunk, chunks, workers if is_thread_safe else 1, horizon, progress)
     seconds = time.perf_counter() - compiled_at
-
-    joined = jax.tree.map(lambda *parts: np.concatenate(parts)[:runs], *outcomes)
+    joined = {
+        name: np.concatenate([getattr(part, name) for part in outcomes])[:runs] for name in _PER_RUN
+    }
     return Results(
-        rounds=curve_rounds(horizon, points),
-        regret=joined.regret,
-        reward=joined.reward,
-        simple_regret=joined.simple_regret,
-        sources=joined.sources,
+        curve_rounds(horizon, plan.points),
+        **joined,
         seconds=seconds,
         compile_seconds=compiled_at - started,
+    )
+
+
+class _Job(NamedTuple):
+    """A chunk of numbered `runs`."""
+
+    policy: Policy
+    problem: Problem
+    key: jax.Array
+    runs: Any
+
+    def each_run(self, plan: Plan, function: Callable[..., Any], *per_run: Any) -> Any:
+        def one(number: jax.Array, *arguments: Any) -> Any:
+            keys = run_keys(self.key, number)
+            task = self.problem.task_for_run(keys.task, number)
+            return function(Run(self.policy, self.problem, task, keys, plan), *arguments)
+
+        return jax.vmap(one)(self.runs, *per_run)
+
+
+_ChunkPlayer = Callable[[_Job, Callable[[int], None]], Outcome]
+"""Plays a chunk to its end, and reports the rounds as it plays them."""
+
+
+def _play_all(
+    play_chunk: _ChunkPlayer, chunks: list[_Job], workers: int, horizon: int, progress: Progress
+) -> list[Outcome]:
+    lock, abandoned, done = threading.Lock(), threading.Event(), 0
+
+    def report(rounds: int) -> None:
+        nonlocal done
+        if abandoned.is_set():
+            raise CancelledError
+        with lock:
+            done += rounds
+            progress(done, len(chunks) * horizon)
+
+    report(0)
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            return list(pool.map(lambda chunk: play_chunk(chunk, report), chunks))
+        finally:
+            abandoned.set()  # After an interrupt, the pool would wait for every run to end.
+
+
+@partial(jax.jit, static_argnames="plan")
+def _whole(job: _Job, plan: Plan) -> Outcome:
+    return job.each_run(
+        plan, lambda run: play(run.policy, run.problem, run.task, run.keys, *plan)[0]
+    )
+
+
+def _in_one_call(example: _Job, plan: Plan) -> tuple[_ChunkPlayer, bool]:
+    """The player that runs a chunk as one compiled scan, and whether threads may share it."""
+    whole = _whole.lower(example, plan).compile()
+
+    def play_chunk(job: _Job, report: Callable[[int], None]) -> Outcome:
+        outcome = jax.device_get(whole(job))
+        report(plan.horizon)
+        return outcome
+
+    return play_chunk, False
+
+
+@partial(jax.jit, static_argnames="plan")
+def _start(job: _Job, plan: Plan) -> tuple[Any, Carry]:
+    return job.each_run(plan, lambda run: (run.task, run.start()))
+
+
+@partial(jax.jit, static_argnames="plan")
+def _advance(job: _Job, tasks: Any, carry: Carry, first: int, last: int, plan: Plan) -> Carry:
+    def advance(run: Run, task: Any, carry: Carry) -> Carry:
+        return jax.lax.fori_loop(first, last, run.replace(task=task).step, carry)
+
+    return job.each_run(plan, advance, tasks, carry)
+
+
+@partial(jax.jit, static_argnames="plan")
+def _finish(job: _Job, tasks: Any, carry: Carry, plan: Plan) -> Outcome:
+    return job.each_run(
+        plan, lambda run, task, carry: run.replace(task=task).finish(carry), tasks, carry
+    )
+
+
+def _in_stretches(example: _Job, plan: Plan) -> tuple[_ChunkPlayer, bool]:
+    """Likewise, pausing the same loop about once a second.
+
+    While chunks occupy all of XLA's CPU threads, the helper tasks that its kernels post are never
+    taken up. They pile up by tens of megabytes a second until a call returns.
+    """
+    start = _start.lower(example, plan).compile()
+    advance = _advance.lower(example, *start.out_info, 0, 0, plan).compile()
+    finish = _finish.lower(example, *start.out_info, plan).compile()
+
+    def play_chunk(job: _Job, report: Callable[[int], None]) -> Outcome:
+        (tasks, carry), first, length = start(job), 0, 8
+        while first < plan.horizon:
+            last, began = min(first + length, plan.horizon), time.perf_counter()
+            carry = jax.block_until_ready(advance(job, tasks, carry, first, last))
+            report(last - first)
+            first, length = (
+                last,
+                length * (3 if time.perf_counter() - began < _STRETCH_SECONDS else 1),
+            )
+        return jax.device_get(finish(job, tasks, carry))
+
+    # jaxlib's batched LAPACK kernels wait for XLA's threads from inside one, so as many
+    # concurrent calls as cores deadlock.
+    return play_chunk, not any(
+        "custom-call" in (part.as_text() or "") for part in (start, advance, finish)
     )
 
 
@@ -298,12 +258,10 @@ def _cpu_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _chunk_size(policy: Policy, problem: Problem, runs: int, workers: int) -> int:
+def _chunk_size(state_bytes: int, runs: int, workers: int, on_cpu: bool) -> int:
     """Runs per compiled call: equal chunks, whole waves of them, and bounded memory."""
-    state_bytes = _state_bytes(policy, problem)
-    if jax.default_backend() == "cpu":
-        wanted = int(np.clip(-(-runs // (workers * _CHUNKS_PER_WORKER)), *_CPU_CHUNK_RUNS))
-        largest = min(wanted, _CPU_CHUNK_BYTES // state_bytes)
+    if on_cpu:
+        largest = min(_CPU_CHUNK_RUNS, _CPU_CHUNK_BYTES // state_bytes)
     else:
         largest = _ACCELERATOR_CHUNK_BYTES // state_bytes
     waves = -(-runs // (workers * max(largest, 1)))

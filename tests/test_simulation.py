@@ -36,6 +36,17 @@ def test_a_run_does_not_depend_on_how_many_there_are():
     assert_allclose(few.regret, many.first(3).regret, rtol=1e-6)
 
 
+def test_an_accelerators_single_scan_plays_the_same_runs(monkeypatch):
+    def regret():
+        return jb.simulate(
+            KEY, jb.Thompson(jb.BetaPrior()), jb.Audiences(), horizon=300, runs=5, batch_size=7
+        ).regret
+
+    in_stretches = regret()
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert_allclose(regret(), in_stretches, rtol=1e-6)
+
+
 def test_policies_get_the_same_nth_reward_from_each_arm():
     # Both pull every arm once, in different orders.
     first, second = (

@@ -31,8 +31,7 @@ def run(
         os._exit(141)  # The reader, such as `head`, has seen enough.
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr, flush=True)
-        # A compiled run cannot be cancelled, and a normal exit would wait for it.
-        os._exit(130)
+        sys.exit(130)
 
 
 def _describe(flag: flags.Flag) -> str:

@@ -9,8 +9,8 @@ from jaxbandits.evidence import Evidence
 from jaxbandits.history import ContextualHistory, ItemHistory, TaskHistory
 from jaxbandits.policy import Policy
 from jaxbandits.problems.base import Problem, Task
+from jaxbandits.run import play, run_keys
 from jaxbandits.sampling import host_generator
-from jaxbandits.simulation import play, run_keys
 
 
 @partial(jax.jit, static_argnames="count")

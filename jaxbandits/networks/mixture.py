@@ -9,14 +9,14 @@ from jaxbandits.networks.sequence import FeatureLayer, Head
 
 _WIDE_SHARE = 0.002
 _WIDE_SPREADS = 5.0
-_IMAGINED_ITEMS = 30
+_IMAGINED_ITEMS = 50
 
 
 class MixtureNetwork(nn.Module):
     """From an item's features `[..., D]` to a mixture over its mean, `[M + 2, ...]`.
 
     The last two components are fixed. One ignores the features, and weighs more the shorter the
-    history. The other is light and wide, so that an item unlike any in the history is still learned.
+    history. The other is light and wide, so that an item unlike all others is still learned.
 
     Attributes:
         binary: Betas for binary rewards, or Gaussians.
@@ -42,7 +42,7 @@ class MixtureNetwork(nn.Module):
         # The components start side by side, and one output moves them all together.
         loc = jnp.linspace(-1, 1, self.components) + offset + outputs[..., :1]
         log_std = jnp.logaddexp(
-            4 * jnp.tanh(log_std / 4) - jnp.log(2), jnp.log(2 / self.history_size**0.5)
+            4 * jnp.tanh(log_std / 4) - jnp.log(2), jnp.log(3 / self.history_size**0.5)
         )
         learned = jnp.moveaxis(jnp.stack([nn.log_softmax(logits), loc, log_std]), -1, 1)
 

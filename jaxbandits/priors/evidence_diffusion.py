@@ -36,7 +36,8 @@ class EvidenceDiffusionPrior(Prior):
         blur: The distance between two means below which the network does not tell them apart.
         noise_std: The assumed standard deviation of a reward; None for binary rewards.
         network: See `EvidenceNetwork`.
-        doubt: See above.
+        doubt: See above. Much less lets the index settle on a first arm that looks like a best
+            one, without the second pull that would show every mean to have moved.
     """
 
     params: Any
@@ -46,7 +47,7 @@ class EvidenceDiffusionPrior(Prior):
     blur: float | jax.Array
     noise_std: float | jax.Array | None
     network: EvidenceNetwork = struct.field(pytree_node=False)
-    doubt: float | jax.Array = 1e-3
+    doubt: float | jax.Array = 0.05
 
     @property
     def _centre_and_scale(self) -> tuple[jax.Array, jax.Array]:

@@ -185,14 +185,14 @@ class GaussianMixture(_FactorPrior):
         noise_std = jnp.broadcast_to(self.noise_std, self.log_weights.shape)
         return FullGaussian(self.loc, self.loadings, self.residual_std, noise_std)
 
-    def with_wide_components(self, doubt: float = 1e-3) -> Self:
+    def with_wide_components(self, doubt: float = 0.05) -> Self:
         """Adds ever wider components of independent arms, for tasks unlike the history."""
         centre = jnp.exp(self.log_weights) @ self.loc.mean(axis=-1)
         variances = (self.loc - centre) ** 2 + jnp.sum(self.loadings**2, -1) + self.residual_std**2
-        widths = jnp.array([1.0, 4.0, 100.0])
+        widths = jnp.array([1.5, 5.0, 100.0])
         stds = jnp.sqrt(jnp.exp(self.log_weights) @ variances.mean(axis=-1)) * widths
         ones = jnp.ones((len(widths), self.loc.shape[-1]))
-        log_weights = jnp.concatenate([self.log_weights, jnp.log(doubt / widths**2)])
+        log_weights = jnp.concatenate([self.log_weights, jnp.log(doubt / widths)])
         return self.replace(
             loc=jnp.vstack([self.loc, centre * ones]),
             loadings=jnp.pad(self.loadings, ((0, len(widths)), (0, 0), (0, 0))),
