@@ -48,6 +48,7 @@ CASES += [
     (Kind.ITEMS, "gittins"),
     (Kind.REAL_ITEMS, "gittins"),
     (Kind.ITEMS, "thompson"),
+    (Kind.CONTEXTUAL_ITEMS, "psar_transformer"),
 ]
 
 

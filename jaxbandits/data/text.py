@@ -171,7 +171,9 @@ def _text_extra(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(f"text features need {module}: pip install 'jaxbandits[text]'") from error
+        raise InputError(
+            f"text features need {module}: install jaxbandits with its [text] extra"
+        ) from error
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import jaxbandits as jb
 from jaxbandits.data.mind import read_mind, recentre_rates
 from jaxbandits.errors import InputError
 
@@ -90,3 +91,11 @@ def test_recentre_rates():
 def test_recentre_refuses_what_is_not_a_rate(rate):
     with pytest.raises(InputError, match="between 0 and 1"):
         recentre_rates([0.5, rate])
+
+
+def test_a_news_experiment_takes_a_mind_folder(tmp_path):
+    shown = ["N2-1 N10-1"] * 10 + ["N2-0 N10-1"] * 40 + ["N2-0 N10-0"] * 50
+    workspace = jb.Workspace(tmp_path / "pieces", data=write_split(tmp_path, impressions=shown))
+    original, recentred = jb.reproduce("psar_figure10", workspace).rows
+    assert (original["data"], original["mean"]) == ("MIND", pytest.approx(0.3))
+    assert (recentred["mean"], recentred["std"]) == pytest.approx((0.5, 0.25))

@@ -9,6 +9,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from scipy.special import ndtr, softmax
 
+import jaxbandits as jb
 from jaxbandits.data import text
 from jaxbandits.data.text import embed_texts, load_encoder
 from jaxbandits.errors import InputError
@@ -261,5 +262,35 @@ def test_bad_arguments(folder, tmp_path):
 def test_missing_extra(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    assert_refused(r"need tokenizers: .*jaxbandits\[text\]", TEXTS, folder)
-    assert_refused(r"need huggingface_hub: .*jaxbandits\[text\]", TEXTS, text.DEFAULT_ENCODER)
+    assert_refused(r"need tokenizers: .* \[text\] extra", TEXTS, folder)
+    assert_refused(r"need huggingface_hub: .* \[text\] extra", TEXTS, text.DEFAULT_ENCODER)
+
+
+def colour_table():
+    """Items whose text says their rate: 0.1 if it starts with red, 0.4 with green, 0.7 with blue."""
+    random = np.random.default_rng(0)
+    words = random.integers(3, size=(300, 3))
+    texts = [" ".join(VOCABULARY[4 + word] for word in row) for row in words]
+    successes = random.binomial(200, 0.1 + 0.3 * words[:, 0])
+    return jb.ItemTable.from_arrays(successes, np.full(300, 200), text=texts, names=np.arange(300))
+
+
+def test_fine_tuning_helps_and_survives_the_model_file(folder, tmp_path):
+    def held_out_error(study, model):
+        items = study.problem.items
+        state = model.prior.condition(jb.Arms.described_by(items.features))
+        return np.mean((model.prior.mean(state) - items.rates) ** 2)
+
+    table, errors = colour_table(), []
+    for rate in (0.0, 1e-2):
+        study = jb.study_of_table(table, text_encoder=str(folder), encoder_learning_rate=rate)
+        model = jb.train_model(study, "beta_nn", train_steps=100)
+        errors.append(held_out_error(study, model))
+    assert errors[1] < errors[0] / 2
+
+    jb.save_model(tmp_path / "tuned", model)
+    loaded = jb.load_model(tmp_path / "tuned")
+    assert held_out_error(jb.study_of_table(table, model=loaded), loaded) == errors[1]
+    save_file(random_tensors(1), folder / "model.safetensors")
+    with pytest.raises(InputError, match="not the encoder that the prior was trained with"):
+        jb.study_of_table(table, model=loaded)
