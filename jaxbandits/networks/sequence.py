@@ -63,9 +63,9 @@ class FlexibleNN(SequenceModel):
         depth: Hidden layers.
         summary_repeats: The paper feeds in this many copies of the summary. The copies' weights
             get equal gradients, so under Adam that is one copy scaled by their number.
-        anchored: The MLP gives a correction to the smoothed log odds, which fades as trials grow.
-            The paper's gives the log odds itself, and any small bias in them makes long generated
-            sequences drift.
+        anchored: The MLP gives two pseudo-counts to add to the successes and failures, so its
+            errors fade as trials grow. The paper's gives the log odds itself, and any small bias
+            in them makes long generated sequences drift.
     """
 
     width: int = 50
@@ -77,7 +77,7 @@ class FlexibleNN(SequenceModel):
         self.feature_layer = FeatureLayer(self.width)
         init = nn.initializers.normal(1 / self.summary_repeats)
         self.summary_kernel = self.param("summary_kernel", init, (2, self.width))
-        self.head = Head(self.depth)
+        self.head = Head(self.depth, outputs=2 if self.anchored else 1)
 
     def encode(self, features: jax.Array) -> jax.Array:
         return self.feature_layer(features)
@@ -86,10 +86,12 @@ class FlexibleNN(SequenceModel):
         mean = jnp.where(trials > 0, successes / jnp.where(trials > 0, trials, 1), 0.5)
         mean_weights, count_weights = self.summary_repeats * self.summary_kernel
         summary = mean[..., None] * mean_weights + count_weights / (1 + trials[..., None])
-        output = self.head(encoding + summary)[..., 0]
+        output = self.head(encoding + summary)
         if not self.anchored:
-            return output
-        return jnp.log((successes + 1) / (trials - successes + 1)) + output * 20 / (20 + trials)
+            return output[..., 0]
+        return _predictive_logit(
+            jnp.exp(output[..., 0]), jnp.exp(output[..., 1]), successes, trials
+        )
 
 
 class BetaBernoulliNN(SequenceModel):
@@ -118,9 +120,14 @@ class BetaBernoulliNN(SequenceModel):
         return alpha * jnp.exp(log_strength + log_odds), beta * jnp.exp(log_strength - log_odds)
 
     def next_logit(self, encoding: Any, successes: jax.Array, trials: jax.Array) -> jax.Array:
-        """Equation 20."""
-        alpha, beta = encoding
-        return jnp.log((alpha + successes) / (beta + (trials - successes)))
+        return _predictive_logit(encoding[0], encoding[1], successes, trials)
+
+
+def _predictive_logit(
+    alpha: jax.Array, beta: jax.Array, successes: jax.Array, trials: jax.Array
+) -> jax.Array:
+    """Equation 20, as log odds."""
+    return jnp.log((alpha + successes) / (beta + (trials - successes)))
 
 
 class RateEnsemble(nn.Module):
