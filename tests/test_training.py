@@ -210,3 +210,15 @@ def test_a_bandits_log_misleads_hiding_but_not_training():
         )
         assert marginals.quantile(0.5)[0] == pytest.approx(0, abs=0.2)
         assert marginals.quantile(0.841)[0] == pytest.approx(1, abs=0.25)
+
+
+def test_structure_is_learned_from_binary_rewards(two_kinds):
+    clicks = np.random.default_rng(0).binomial(20, np.clip(two_kinds.history.means, 0, 1))
+    history = jb.TaskHistory.of(clicks / 20, np.arange(len(clicks)), counts=20)
+    prior, _ = jb.fit_evidence_diffusion_prior(
+        KEY, history, None, network=jb.EvidenceNetwork(6, 16), **SMALL
+    )
+    state = prior.condition(
+        jb.Arms.plain(6), jb.Evidence.of([100, 0, 0, 0, 0, 0], [70, 0, 0, 0, 0, 0])
+    )
+    assert_allclose(prior.mean(state), [0.7] * 3 + [0.2] * 3, atol=0.1)

@@ -28,6 +28,7 @@ from jaxbandits.training import (
     transformer,
 )
 from jaxbandits.training.loop import TrainingConfig
+from jaxbandits.training.random_evidence import validation_loss
 
 TASKS = (Kind.TASKS, Kind.BINARY_TASKS)
 BINARY_ITEMS = (Kind.ITEMS, Kind.CONTEXTUAL_ITEMS)
@@ -220,7 +221,7 @@ class Learner:
             (network, widened),
             key=lambda model: self.call(
                 "choosing",
-                evidence_diffusion.validation_loss,
+                validation_loss,
                 key,
                 model.prior,
                 history,

@@ -43,17 +43,14 @@ def fine_tune_encoder(
         progress: Told of the training steps done.
     """
     head_key, train_key = jax.random.split(key)
-    mean, scale = history.features.mean(axis=0), history.features.std(axis=0) + 1e-6
     head, _ = fit_neural_beta_prior(
-        head_key, history.replace(features=(history.features - mean) / scale)
+        head_key, history.replace(features=_standardized(history.features))
     )
 
     def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
         embeddings: Any = encoder.apply(params["encoder"], *jnp.unstack(items.features, axis=1))
-        alpha, beta = head.network.apply(
-            params["head"], (embeddings - mean) / scale, method="encode"
-        )
-        return -beta_binomial_log_pmf(alpha, beta, items.successes, items.trials).mean()  # type: ignore[arg-type]
+        shapes: Any = head.network.apply(params["head"], _standardized(embeddings), method="encode")
+        return -beta_binomial_log_pmf(shapes[0], shapes[1], items.successes, items.trials).mean()
 
     encoder_config = dataclasses.replace(config, learning_rate=encoder_learning_rate)
     optimizer = optax.partition(
@@ -64,3 +61,11 @@ def fine_tune_encoder(
     start = {"encoder": params, "head": head.params}
     tuned, _ = train(train_key, loss, start, *parts, config, optimizer=optimizer, progress=progress)
     return tuned["encoder"]
+
+
+def _standardized(embeddings: jax.Array) -> jax.Array:
+    """By the batch's own statistics, since a step can move embeddings more than they differ."""
+    return (
+        jax.nn.standardize(embeddings, axis=0, epsilon=1e-8, algorithm="stable")
+        / embeddings.shape[1] ** 0.5
+    )

@@ -282,7 +282,7 @@ def test_fine_tuning_helps_and_survives_the_model_file(folder, tmp_path):
         return np.mean((model.prior.mean(state) - items.rates) ** 2)
 
     table, errors = colour_table(), []
-    for rate in (0.0, 1e-2):
+    for rate in (0.0, 1e-3):
         study = jb.study_of_table(table, text_encoder=str(folder), encoder_learning_rate=rate)
         model = jb.train_model(study, "beta_nn", train_steps=100)
         errors.append(held_out_error(study, model))
