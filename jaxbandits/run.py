@@ -143,6 +143,9 @@ class Run(struct.PyTreeNode):
         """After the last round."""
         key = jax.random.fold_in(self.keys.policy, self.plan.horizon)
         simple_regret = self._gap(carry.state.context, self.policy.recommend(key, carry.state))
+        # XLA may compute the best mean twice, with different rounding.
+        is_best = simple_regret <= 1e-6 * jnp.abs(self.task.means).max()
+        simple_regret = jnp.where(is_best, 0, simple_regret)
         return Outcome(carry.curve, carry.reward.value, simple_regret, self.task.sources)
 
 

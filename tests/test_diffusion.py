@@ -140,6 +140,12 @@ def test_samples_stay_finite_and_follow_heavy_evidence(prior):
     assert_allclose(draws[pulls == 1e9, 0], means[pulls == 1e9], rtol=1e-3, atol=1e-3)
 
 
+def test_too_low_an_assumed_noise_does_not_refute_the_prior(prior):
+    lucky = jb.Evidence.of(np.ones(6), prior.high.max() + 3.5 * 0.1 * np.ones(6))
+    assert not prior.replace(noise_std=0.05).is_refuted(lucky)
+    assert prior.is_refuted(jb.Evidence.of(np.full(6, 100), 100 * lucky.total))
+
+
 class Moved(jb.GaussianProblem):
     means: jax.Array
 

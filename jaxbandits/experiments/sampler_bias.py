@@ -71,8 +71,8 @@ def sampler_bias(workspace: Workspace) -> Report:
             }
             for pulls, error, ratio in zip(PULLS, errors, ratios, strict=True)
         ]
-    mean_panel.set(xlabel="pulls", ylabel="error of the mean, in true standard deviations")
-    std_panel.set(xlabel="pulls", ylabel="standard deviation over the true one", yscale="log")
+    mean_panel.set(xlabel="pulls", ylabel="error of the mean / true std")
+    std_panel.set(xlabel="pulls", ylabel="std / true std")
     mean_panel.axhline(0, color="grey", linewidth=0.8)
     std_panel.axhline(1, color="grey", linewidth=0.8)
     mean_panel.legend(frameon=False)

@@ -18,7 +18,7 @@ Prediction = Literal["clean", "noise"]
 
 # In standard errors of an arm's empirical mean.
 _WIDENING_MARGIN = 2.0
-_REFUTING_MARGIN = 4.0
+_REFUTING_MARGIN = 8.0  # Still 4 if the noise is twice what is assumed.
 
 
 class DiffusionPrior(Prior):
