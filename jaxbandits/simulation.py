@@ -124,7 +124,9 @@ def simulate(
     # XLA hardly spreads small operations over CPU cores, so each core gets its own chunks.
     workers = _cpu_cores() if on_cpu else 1
     size = _chunk_size(_state_bytes(policy, problem), runs, workers, on_cpu)
-    job = _Job(*jax.device_put((policy, problem)), key, np.arange(size, dtype=np.int32))
+    job = _Job(
+        jax.device_put(policy), jax.device_put(problem), key, np.arange(size, dtype=np.int32)
+    )
 
     started = time.perf_counter()
     play_chunk, is_thread_safe = (_in_stretches if on_cpu else _in_one_call)(job, plan)

@@ -23,7 +23,7 @@ from jaxbandits.simulation import Results
 _NOISE = 0.1
 
 
-def _size(workspace: Workspace) -> dict[str, int]:
+def _size(workspace: Workspace) -> dict[str, Any]:
     horizon, runs = workspace.sized(quick=(500, 16), reduced=(5000, 100), paper=(5000, 500))
     return {"horizon": horizon, "runs": runs}
 

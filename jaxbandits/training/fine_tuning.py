@@ -65,7 +65,5 @@ def fine_tune_encoder(
 
 def _standardized(embeddings: jax.Array) -> jax.Array:
     """By the batch's own statistics, since a step can move embeddings more than they differ."""
-    return (
-        jax.nn.standardize(embeddings, axis=0, epsilon=1e-8, algorithm="stable")
-        / embeddings.shape[1] ** 0.5
-    )
+    variance = embeddings.var(axis=0) + 1e-8
+    return (embeddings - embeddings.mean(axis=0)) / jnp.sqrt(variance * embeddings.shape[1])

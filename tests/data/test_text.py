@@ -267,7 +267,7 @@ def test_missing_extra(folder, monkeypatch):
 
 
 def colour_table():
-    """Items whose text says their rate: 0.1 if it starts with red, 0.4 with green, 0.7 with blue."""
+    """Items whose first word says their rate: 0.1 for red, 0.4 for green, 0.7 for blue."""
     random = np.random.default_rng(0)
     words = random.integers(3, size=(300, 3))
     texts = [" ".join(VOCABULARY[4 + word] for word in row) for row in words]
