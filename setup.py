@@ -13,13 +13,14 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
-    packages=[*find_packages(include=["jaxbandits", "jaxbandits.*"]), "jaxbandits.launch"],
+    packages=[*find_packages(include=["jaxbandits*"]), "jaxbandits.launch"],
     package_dir={"jaxbandits.launch": "launch"},
     package_data={"jaxbandits": ["py.typed", "*.pyi"]},
     install_requires=[
         "absl-py>=2.1",
         "chex>=0.1.90",
         "duckdb>=2.0",
+        "filelock>=3.13",  # JAX needs it to bound its compilation cache.
         "flax>=0.12.8",
         "jax>=0.10",
         "lazy_loader>=0.4",
@@ -33,6 +34,7 @@ setup(
     ],
     extras_require={
         "text": TEXT,
+        "benchmark": [*TEXT, "mabwiser>=2.7", "pymab>=2.0", "torch>=2.6", "xbandits>=0.0.1.dev0"],
         "dev": [*TEXT, "mypy", "pytest", "pytest-timeout", "pytest-xdist", "ruff"],
     },
     entry_points={"console_scripts": ["jaxbandits = jaxbandits.launch.main:main"]},

@@ -79,6 +79,7 @@ from .problems.base import Problem as Problem
 from .problems.base import Task as Task
 from .problems.diffusion_paper import LabeledArms as LabeledArms
 from .problems.diffusion_paper import PopularNiche as PopularNiche
+from .results import Results as Results
 from .rules.base import Rule as Rule
 from .rules.dpt import DPT as DPT
 from .rules.gittins import Gittins as Gittins
@@ -94,8 +95,8 @@ from .rules.ucb import LogUCB as LogUCB
 from .rules.ucb import SelfNormalizedUCB as SelfNormalizedUCB
 from .run import play as play
 from .run import run_keys as run_keys
-from .simulation import Results as Results
 from .simulation import simulate as simulate
+from .simulation import sweep as sweep
 from .training.autoregressive import fit_autoregressive_prior as fit_autoregressive_prior
 from .training.beta import fit_beta_prior as fit_beta_prior
 from .training.beta import fit_neural_beta_prior as fit_neural_beta_prior

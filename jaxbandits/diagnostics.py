@@ -16,9 +16,9 @@ from jaxbandits.evidence import Evidence
 from jaxbandits.policy import Arms, State
 from jaxbandits.priors.base import Prior
 from jaxbandits.problems.base import Problem, Task
+from jaxbandits.results import Results
 from jaxbandits.rules.base import Rule
 from jaxbandits.run import RunKeys, play, reward_key, run_keys
-from jaxbandits.simulation import Results
 
 _TASKS_AT_ONCE = 8
 

@@ -11,14 +11,16 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax.typing import ArrayLike
+
+from jaxbandits import draws
+from jaxbandits.pytree import Node
 
 Denoiser = Callable[[jax.Array, jax.Array], jax.Array]
 """(x_level `[K]`, level) -> the predicted clean sample `[K]`: the paper's h_theta."""
 
 
-class Schedule(struct.PyTreeNode):
+class Schedule(Node):
     """The variances of the forward process, each `[L + 1]` and indexed by level.
 
     Attributes:
@@ -64,7 +66,7 @@ class Gaussian(NamedTuple):
 
     def sample(self, key: jax.Array) -> jax.Array:
         """One draw, `[K]`."""
-        return self.mean + jnp.sqrt(self.variance) * jax.random.normal(key, self.mean.shape)
+        return self.mean + jnp.sqrt(self.variance) * draws.normal(key, self.mean.shape)
 
     def times(self, mean: jax.Array, precision: jax.Array) -> "Gaussian":
         """The normalised product with N(mean, 1 / precision). Sound when either side is 0."""
@@ -180,7 +182,7 @@ def reverse_diffusion(
             kernel = guided_kernel(schedule, noisy, clean, level, observations, approach=approach)
         return kernel.sample(key), None
 
-    start = jax.random.normal(keys[0], tau.shape[1:])
+    start = draws.normal(keys[0], tau.shape[1:])
     levels = jnp.arange(1, schedule.levels + 1)
     return jax.lax.scan(step, start, (keys[1:], levels, tau), reverse=True)[0]
 

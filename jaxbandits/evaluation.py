@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, stats
 
-from jaxbandits.simulation import Results
+from jaxbandits.results import Results
 
 
 class Estimate(NamedTuple):

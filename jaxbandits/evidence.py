@@ -4,11 +4,12 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax.typing import ArrayLike
 
+from jaxbandits.pytree import Node
 
-class RunningSum(struct.PyTreeNode):
+
+class RunningSum(Node):
     """A float32 sum that carries its rounding error. A plain one stops counting at 2^24."""
 
     value: jax.Array
@@ -27,7 +28,7 @@ class RunningSum(struct.PyTreeNode):
         return self.replace(value=value, error=corrected - (value - self.value))
 
 
-class Evidence(struct.PyTreeNode):
+class Evidence(Node):
     """Each arm's pulls and summed rewards. Batches, delays and warm starts are all addition."""
 
     pulls: RunningSum

@@ -13,11 +13,12 @@ from flax import struct
 from numpy.typing import ArrayLike
 
 from jaxbandits.errors import InputError
+from jaxbandits.pytree import Node
 
 VALIDATION_FRACTION = 1 / 6
 
 
-class History(struct.PyTreeNode):
+class History(Node):
     """Base of the histories: every leaf has one row per past task or item.
 
     Attributes:

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxbandits import draws
+
 NextReward = Callable[[jax.Array, jax.Array], jax.Array]
 """(successes, trials) -> P(the next reward is 1): the paper's p_theta, features bound."""
 
@@ -31,10 +33,10 @@ def generate_successes(
 
     def step(index: jax.Array, generated: jax.Array) -> jax.Array:
         probability = model(successes + generated, trials + index)
-        draw = jax.random.uniform(jax.random.fold_in(key, index), probability.shape)
+        draw = draws.uniform(draws.fold_in(key, index), probability.shape)
         return generated + ((draw < probability) & (index < length))
 
-    steps = length if isinstance(length, int) else jnp.max(length).astype(jnp.int32)
+    steps = jnp.max(length).astype(jnp.int32)
     return jax.lax.fori_loop(0, steps, step, jnp.zeros(successes.shape))
 
 

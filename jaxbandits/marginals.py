@@ -9,11 +9,12 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax.scipy.special import betaln, logit
 from jax.scipy.stats import norm
 from jax.typing import ArrayLike
 
+from jaxbandits import draws
+from jaxbandits.pytree import Node
 from jaxbandits.sampling import sample_beta, sample_one_hot
 
 NoiseStd = Any
@@ -22,7 +23,7 @@ NoiseStd = Any
 _BISECTIONS = 40
 
 
-class Marginals(struct.PyTreeNode):
+class Marginals(Node):
     """Base of the two families. A family gives its components' moments, tails and updates."""
 
     log_weights: jax.Array
@@ -109,7 +110,7 @@ class Marginals(struct.PyTreeNode):
 
     def sample(self, key: jax.Array) -> jax.Array:
         """Independent draws, `[...]`."""
-        component_key, draw_key = jax.random.split(key)
+        component_key, draw_key = draws.split(key)
         chosen = sample_one_hot(component_key, self.log_weights)
         return jax.tree.map(lambda leaf: leaf.sum(axis=0, where=chosen), self).sample_component(
             draw_key
@@ -164,7 +165,7 @@ class GaussianMarginals(Marginals):
         return norm.logpdf(reward, self.loc, jnp.sqrt(self.var + jnp.square(noise_std)))
 
     def sample_component(self, key: jax.Array) -> jax.Array:
-        return self.loc + jnp.sqrt(self.var) * jax.random.normal(key, self.loc.shape)
+        return self.loc + jnp.sqrt(self.var) * draws.normal(key, self.loc.shape)
 
 
 class BetaMarginals(Marginals):

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxbandits.evaluation import estimate
-from jaxbandits.simulation import Results
+from jaxbandits.results import Results
 
 _OFF_SCALE = 4.0
 

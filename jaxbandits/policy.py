@@ -4,14 +4,15 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax.typing import ArrayLike
 
+from jaxbandits import draws
 from jaxbandits.evidence import Evidence
+from jaxbandits.pytree import Node
 from jaxbandits.sampling import fair_argmax
 
 
-class Arms(struct.PyTreeNode):
+class Arms(Node):
     """All that a policy is told about a task. The true means are not in it.
 
     Attributes:
@@ -39,7 +40,7 @@ class Arms(struct.PyTreeNode):
         return self.available.shape[-1]
 
 
-class State(struct.PyTreeNode):
+class State(Node):
     """What a policy knows within one task.
 
     Attributes:
@@ -62,7 +63,7 @@ class State(struct.PyTreeNode):
         return self.evidence.count if self.pending is None else self.evidence.count + self.pending
 
 
-class Policy(struct.PyTreeNode):
+class Policy(Node):
     """Base of every policy. A subclass needs only `scores`.
 
     Weights and hyper-parameters are pytree leaves, so new values do not recompile and sweeps
@@ -81,7 +82,7 @@ class Policy(struct.PyTreeNode):
 
     def choose(self, key: jax.Array, state: State) -> jax.Array:
         """The available arm with the highest score; ties are broken at random."""
-        score_key, tie_key = jax.random.split(key)
+        score_key, tie_key = draws.split(key)
         return fair_argmax(tie_key, self.scores(score_key, state), state.arms.available)
 
     def update(self, state: State, arm: ArrayLike, reward: ArrayLike) -> State:
@@ -94,5 +95,5 @@ class Policy(struct.PyTreeNode):
 
     def recommend(self, key: jax.Array, state: State) -> jax.Array:
         """The arm to keep if the experiment ended now (best-arm identification)."""
-        estimate_key, tie_key = jax.random.split(key)
+        estimate_key, tie_key = draws.split(key)
         return fair_argmax(tie_key, self.estimates(estimate_key, state), state.arms.available)

@@ -8,9 +8,11 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
+from jaxbandits import draws
 from jaxbandits.evidence import RunningSum
 from jaxbandits.policy import Policy, State
 from jaxbandits.problems.base import Problem, Task
+from jaxbandits.pytree import Node
 
 CURVE_POINTS = 200
 
@@ -24,7 +26,7 @@ class RunKeys(NamedTuple):
     policy: jax.Array
 
 
-class Outcome(struct.PyTreeNode):
+class Outcome(Node):
     """What happened in one run.
 
     Attributes:
@@ -42,12 +44,12 @@ class Outcome(struct.PyTreeNode):
 
 def run_keys(key: jax.Array, run: ArrayLike) -> RunKeys:
     """The streams of a numbered run. They do not depend on the policy or on batching."""
-    return RunKeys(*jax.random.split(jax.random.fold_in(key, run), 4))
+    return RunKeys(*draws.split(draws.fold_in(key, run), 4))
 
 
 def reward_key(keys: RunKeys, arm: ArrayLike, pull: ArrayLike) -> jax.Array:
     """The key of an arm's numbered pull, so that every policy gets the same n-th reward from it."""
-    return jax.random.fold_in(jax.random.fold_in(keys.rewards, arm), pull)
+    return draws.fold_in(draws.fold_in(keys.rewards, arm), pull)
 
 
 def curve_rounds(horizon: int, points: int = CURVE_POINTS) -> np.ndarray:
@@ -90,7 +92,7 @@ class Plan(NamedTuple):
     points: int = CURVE_POINTS
 
 
-class Run(struct.PyTreeNode):
+class Run(Node):
     """A policy on a task: `start`, then `step` for each round, then `finish`."""
 
     policy: Policy
@@ -118,7 +120,7 @@ class Run(struct.PyTreeNode):
     def step(self, index: jax.Array, carry: Carry) -> Carry:
         """Plays the round with this index, counted from 0."""
         policy, problem, task, keys = self.policy, self.problem, self.task, self.keys
-        context = problem.context(jax.random.fold_in(keys.contexts, index), task)
+        context = problem.context(draws.fold_in(keys.contexts, index), task)
         known = state = carry.state.replace(context=context)
         reported = carry.reported
         if reported is not None:
@@ -126,7 +128,7 @@ class Run(struct.PyTreeNode):
             reported = jax.lax.cond(is_due, lambda: (state, carry.pulls), lambda: carry.reported)
             pending = (carry.pulls - reported[1]).astype(jnp.float32)
             known = reported[0].replace(context=context, pending=pending)
-        arm = policy.choose(jax.random.fold_in(keys.policy, index), known)
+        arm = policy.choose(draws.fold_in(keys.policy, index), known)
         mean = jnp.atleast_2d(task.means)[context, arm]
         reward = problem.reward(reward_key(keys, arm, carry.pulls[arm]), mean)
         regret, point = carry.regret.add(self._gap(context, arm)), index // int(self._rounds[0])
@@ -141,7 +143,7 @@ class Run(struct.PyTreeNode):
 
     def finish(self, carry: Carry) -> Outcome:
         """After the last round."""
-        key = jax.random.fold_in(self.keys.policy, self.plan.horizon)
+        key = draws.fold_in(self.keys.policy, self.plan.horizon)
         simple_regret = self._gap(carry.state.context, self.policy.recommend(key, carry.state))
         # XLA may compute the best mean twice, with different rounding.
         is_best = simple_regret <= 1e-6 * jnp.abs(self.task.means).max()

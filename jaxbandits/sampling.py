@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxbandits import draws
+
 _Triple = tuple[jax.Array, jax.Array, jax.Array]
 
 
@@ -24,13 +26,23 @@ def fair_argmax(key: jax.Array, scores: jax.Array, allowed: ArrayLike = True) ->
     scores = jnp.where(allowed & ~jnp.isnan(scores), scores, -jnp.inf)
     tied = allowed & (scores == scores.max())
     # Integer tickets, since noise small enough to keep the order vanishes in float32.
-    tickets = jax.random.bits(key, scores.shape, jnp.uint32) | 1
-    return jnp.argmax(jnp.where(tied, tickets, 0))
+    arms = jnp.arange(len(scores), dtype=jnp.int32)
+    tickets = _scramble(draws.bits(key) + _scramble(arms.astype(jnp.uint32))).astype(jnp.int32)
+    # Plain maxima, since a CPU does not vectorise `argmax`.
+    winner = jnp.where(tied, tickets, np.iinfo(np.int32).min).max()
+    return jnp.where(tickets == winner, arms, 0).max()
+
+
+def _scramble(words: jax.Array) -> jax.Array:
+    """MurmurHash3's finaliser: one to one, so no two arms get the same ticket."""
+    words = (words ^ words >> 16) * np.uint32(0x85EBCA6B)
+    words = (words ^ words >> 13) * np.uint32(0xC2B2AE35)
+    return words ^ words >> 16
 
 
 def sample_one_hot(key: jax.Array, log_weights: jax.Array) -> jax.Array:
     """One-hot draws `[M, ...]` along the first axis of normalised `log_weights`."""
-    passed = jnp.cumsum(jnp.exp(log_weights[:-1]), axis=0) <= jax.random.uniform(
+    passed = jnp.cumsum(jnp.exp(log_weights[:-1]), axis=0) <= draws.uniform(
         key, log_weights.shape[1:]
     )
     return jax.nn.one_hot(passed.sum(axis=0), len(log_weights), dtype=bool, axis=0)
@@ -38,11 +50,11 @@ def sample_one_hot(key: jax.Array, log_weights: jax.Array) -> jax.Array:
 
 def sample_beta(key: jax.Array, alpha: jax.Array, beta: jax.Array) -> jax.Array:
     """Exact draws from Beta(alpha, beta), for two arrays of one shape."""
-    gamma_key, boost_key = jax.random.split(key)
+    gamma_key, boost_key = draws.split(key)
     shape = jnp.stack([alpha, beta])
     # Gamma(a) = Gamma(a + 1) U^(1/a), kept in logs because small shapes underflow.
     gamma = _sample_gamma(gamma_key, shape + 1)
-    log_boost = -jax.random.exponential(boost_key, shape.shape) / shape
+    log_boost = -draws.exponential(boost_key, shape.shape) / shape
     return jax.nn.sigmoid(jnp.log(gamma[0] / gamma[1]) + log_boost[0] - log_boost[1])
 
 
@@ -51,9 +63,9 @@ def _sample_gamma(key: jax.Array, shape: jax.Array) -> jax.Array:
     d = shape - 1 / 3
 
     def propose(carry: _Triple) -> _Triple:
-        key, draws, pending = carry
-        key, normal_key, accept_key = jax.random.split(key, 3)
-        x = jax.random.normal(normal_key, shape.shape) / jnp.sqrt(9 * d)
+        key, drawn, pending = carry
+        key, normal_key, accept_key = draws.split(key, 3)
+        x = draws.normal(normal_key, shape.shape) / jnp.sqrt(9 * d)
         # The log acceptance ratio is 3d times this remainder of log1p's series, which
         # cancels to noise for the small x of large shapes unless summed directly.
         remainder = jnp.where(
@@ -62,8 +74,8 @@ def _sample_gamma(key: jax.Array, shape: jax.Array) -> jax.Array:
             jnp.log1p(jnp.maximum(x, -1)) - x + x**2 / 2 - x**3 / 3,
         )
         # Written as a rejection so that a NaN shape ends the loop.
-        rejected = -jax.random.exponential(accept_key, shape.shape) > 3 * d * remainder
-        return key, jnp.where(pending, d * (1 + x) ** 3, draws), pending & rejected
+        rejected = -draws.exponential(accept_key, shape.shape) > 3 * d * remainder
+        return key, jnp.where(pending, d * (1 + x) ** 3, drawn), pending & rejected
 
     start = (key, jnp.zeros_like(d), jnp.ones(shape.shape, bool))
     return jax.lax.while_loop(lambda carry: carry[2].any(), propose, start)[1]

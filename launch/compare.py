@@ -13,7 +13,7 @@ from pathlib import Path
 from absl import flags
 
 import jaxbandits as jb
-from jaxbandits.command_line import runner, study_flags
+from jaxbandits.command_line import machines, runner, study_flags
 
 FLAGS = flags.FlagValues()
 study_flags.define(FLAGS)
@@ -31,10 +31,13 @@ flags.DEFINE_integer(
     "batch_size", 1, "Rewards return only after this many rounds.", lower_bound=1, flag_values=FLAGS
 )
 flags.DEFINE_string("out", None, "The folder for the results.", flag_values=FLAGS)
+machines.define_flags(FLAGS)
 
 
 def _job() -> None:
-    out = runner.check_writable(FLAGS.out, folder=True)
+    out = runner.check_writable(FLAGS.out, folder=True) if machines.is_writer(FLAGS) else None
+    machines.keep_compilations()
+    machines.join(FLAGS)
     model = None if FLAGS.prior is None else jb.load_model(FLAGS.prior)
     comparison = jb.compare(
         study_flags.build_study(FLAGS, model),
@@ -47,8 +50,9 @@ def _job() -> None:
         train_steps=FLAGS.train_steps,
         progress=runner.progress_bar,
     )
-    files = comparison.files(FLAGS.problem or Path(FLAGS.data).name, FLAGS.flag_values_dict())
-    runner.deliver(out, files, comparison.text())
+    if out is not None:
+        files = comparison.files(FLAGS.problem or Path(FLAGS.data).name, FLAGS.flag_values_dict())
+        runner.deliver(out, files, comparison.text())
 
 
 def main(argv: Sequence[str] | None = None) -> None:

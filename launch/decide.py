@@ -14,7 +14,7 @@ from typing import Any
 from absl import flags
 
 import jaxbandits as jb
-from jaxbandits.command_line import runner
+from jaxbandits.command_line import machines, runner
 from jaxbandits.data.atomic import write_files
 from jaxbandits.errors import InputError
 
@@ -61,6 +61,7 @@ def _job() -> None:
         raise InputError("--propensities needs a randomised rule, and gittins is not one")
     inputs = (FLAGS.prior, FLAGS.log, FLAGS.candidates)
     out = FLAGS.out and runner.check_writable(FLAGS.out, folder=False, inputs=inputs)
+    machines.keep_compilations()
     bandit = jb.Bandit(
         FLAGS.prior,
         horizon=FLAGS.horizon,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from absl import flags
 
 import jaxbandits as jb
-from jaxbandits.command_line import runner
+from jaxbandits.command_line import machines, runner
 from jaxbandits.errors import InputError
 
 FLAGS = flags.FlagValues()
@@ -23,6 +23,7 @@ flags.DEFINE_string(
 def _job() -> None:
     if FLAGS.prior is None:
         raise InputError("--prior is required: a file from `jaxbandits train`")
+    machines.keep_compilations()
     model = jb.load_model(FLAGS.prior)
     out = runner.check_writable(FLAGS.out or f"{FLAGS.prior}.inspect", folder=True)
     report = jb.inspect_model(model, FLAGS.seed)

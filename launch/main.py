@@ -8,6 +8,7 @@ Commands:
   decide      Read a log of rewards, and print the next arm or batch.
   inspect     Draw what a saved prior has learned.
   reproduce   Run one of the papers' experiments.
+  benchmark   Time the library, beside other implementations.
 
 `jaxbandits COMMAND --help` shows a command's flags and an example.
 """
@@ -23,6 +24,7 @@ COMMANDS = {
     "decide": "decide",
     "inspect": "inspect_prior",
     "reproduce": "reproduce",
+    "benchmark": "benchmark",
 }
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from absl import flags
 
 import jaxbandits as jb
-from jaxbandits.command_line import runner
+from jaxbandits.command_line import machines, runner
 from jaxbandits.errors import InputError
 from jaxbandits.experiments.named import EXPERIMENTS
 
@@ -30,6 +30,7 @@ flags.DEFINE_string(
 )
 flags.DEFINE_integer("seed", 0, "Seeds the training and the runs.", flag_values=FLAGS)
 flags.DEFINE_string("out", None, "The folder for the results.", flag_values=FLAGS)
+machines.define_flags(FLAGS)
 
 
 def _job() -> None:
@@ -38,16 +39,19 @@ def _job() -> None:
         return
     if FLAGS.experiment is None:
         raise InputError(f"--experiment is required: one of {', '.join(EXPERIMENTS)}")
-    out = runner.check_writable(FLAGS.out, folder=True)
+    out = runner.check_writable(FLAGS.out, folder=True) if machines.is_writer(FLAGS) else None
+    machines.keep_compilations()
+    machines.join(FLAGS)
     workspace = jb.Workspace(
-        pieces=out / "pieces",
+        pieces=Path(out or "", "pieces"),
         size="quick" if FLAGS.quick else "reduced" if FLAGS.reduced else "paper",
         seed=FLAGS.seed,
         data=FLAGS.data and Path(FLAGS.data),
         progress=runner.progress_bar,
     )
     report = jb.reproduce(FLAGS.experiment, workspace)
-    runner.deliver(out, report.files, report.text())
+    if out is not None:
+        runner.deliver(out, report.files, report.text())
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from absl import flags
 
 import jaxbandits as jb
-from jaxbandits.command_line import runner, study_flags
+from jaxbandits.command_line import machines, runner, study_flags
 
 FLAGS = flags.FlagValues()
 study_flags.define(FLAGS)
@@ -27,6 +27,7 @@ flags.DEFINE_string("out", None, "The file to write.", flag_values=FLAGS)
 
 def _job() -> None:
     out = runner.check_writable(FLAGS.out, folder=False, inputs=[FLAGS.data])
+    machines.keep_compilations()
     study = study_flags.build_study(FLAGS)
     model = jb.train_model(
         study,

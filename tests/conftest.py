@@ -1,3 +1,5 @@
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,9 @@ import jaxbandits as jb
 
 # Tests are small, so nearly all of their time would go to optimising code that runs once.
 jax.config.update("jax_disable_most_optimizations", True)
+# Commands under test leave the user's compilation cache alone.
+jax.config.update("jax_enable_compilation_cache", False)
+os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 
 
 class TwoKinds(jb.GaussianProblem):
@@ -36,3 +41,17 @@ def assert_mean():
         )
 
     return check
+
+
+@pytest.fixture
+def compilations():
+    """The names of the programs that XLA compiles during a test."""
+    names = []
+
+    def listen(event, seconds, fun_name=None, **details):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxbandits as jb
+from jaxbandits.lanes import map_lanes
+from jaxbandits_benchmark.baselines import plain_psar
 
 
 def beta_bernoulli(successes, trials):
@@ -14,7 +16,10 @@ def beta_bernoulli(successes, trials):
 
 def assert_follows(counts, law):
     observed = np.bincount(np.rint(counts).astype(int), minlength=len(law))
-    assert stats.chisquare(observed, len(counts) * law / law.sum()).pvalue > 1e-5
+    assert (
+        stats.chisquare(observed, len(counts) * np.float64(law) / np.float64(law).sum()).pvalue
+        > 1e-5
+    )
 
 
 def test_generation_follows_the_beta_binomial_law():
@@ -50,6 +55,29 @@ def test_the_beta_bernoulli_network_generates_what_its_closed_form_says():
     draws = generating.draw(jax.random.key(0), generating.condition(arms, evidence), 20_000)
     assert_follows(10 * draws[:, 0], stats.betabinom.pmf(np.arange(11), 10, 6, 5))
     assert closed.mean(closed.condition(arms, evidence)) == pytest.approx(6 / 11)
+
+
+def test_generation_in_lanes_and_plain_generation_follow_one_exact_law():
+    network, length, random = jb.FlexibleNN(width=8), 12, np.random.default_rng(0)
+    arms, seen = jb.Arms.described_by(np.float32([[0.3, -1]])), jb.Evidence.of([3], [2])
+    params = network.init(jax.random.key(0), arms.features, seen.total, seen.count)
+    params = jax.tree.map(lambda leaf: np.float32(random.normal(0, 0.4, leaf.shape)), params)
+    prior = jb.AutoregressivePrior(params, network, length)
+    state = prior.condition(arms, seen)
+
+    law, counts = np.eye(length + 1)[0], np.arange(length + 1.0)[:, None]
+    for step in range(length):
+        chance = prior.next_reward(state)(2 + counts.clip(max=step), 0 * counts + 3 + step)[:, 0]
+        law = law + np.roll(law * chance, 1) - law * chance
+
+    def plain(key):
+        return plain_psar.generate(
+            key, params["params"], arms.features, seen.total, seen.count, length
+        )
+
+    keys = jax.random.split(jax.random.key(1), 20_000)
+    assert_follows(length * jax.jit(map_lanes(lambda key: prior.sample(key, state)))(keys)[0], law)
+    assert_follows(jax.jit(jax.vmap(plain))(keys)[:, 0], law)
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ import jaxbandits as jb
 from jaxbandits.experiments import catalog
 from jaxbandits.experiments.learning import Learner
 from jaxbandits.experiments.study import Kind
+from jaxbandits.lanes import map_lanes
 from jaxbandits.problems.altered import Unstructured
 from jaxbandits.problems.held_out import HeldOutItems, HeldOutTasks
 
@@ -83,6 +84,25 @@ def test_contract(kind, name):
     )
     with pytest.raises(dataclasses.FrozenInstanceError):
         policy.anything = 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *((Kind.TASKS, name) for name in ("gittins_diffusion", "gts_mixture", "diffts_unet")),
+        *((Kind.ITEMS, name) for name in ("gittins", "thompson", "psar_full", "ensemble")),
+    ],
+)
+def test_scores_in_lanes_are_those_of_vmap(kind, name):
+    policy, problem = catalog.build_policy(name, learner(kind), ROUNDS), learner(kind).study.problem
+
+    def scores(key):
+        state = policy.init(problem.sample(key).arms)
+        return policy.scores(key, policy.update(state, jax.random.randint(key, (), 0, 6), 1.0))
+
+    keys = jax.random.split(KEY, 4)
+    in_lanes, plain = jax.jit(map_lanes(scores))(keys), jax.jit(jax.vmap(scores, 0, -1))(keys)
+    np.testing.assert_allclose(in_lanes, plain, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [Kind.TASKS, Kind.ITEMS])

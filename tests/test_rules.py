@@ -61,3 +61,10 @@ def test_a_sweep_is_one_vmapped_call():
     assert jax.vmap(lambda policy: policy.choose(KEY, state))(
         jb.UCB(jnp.array([0.1, 1.0]))
     ).tolist() == [0, 1]
+
+
+def test_jit_never_takes_one_class_of_policy_for_another():
+    # With the usual dataclass pytrees, jax 0.10 confuses about one in seven of these.
+    classes = [type("Numbered", (jb.UCB,), {"number": number}) for number in range(100)]
+    shape_of = jax.jit(lambda policy: jnp.full(policy.number, policy.noise_std)).eval_shape
+    assert [shape_of(kind(1.0)).size for kind in classes] == list(range(100))

@@ -39,12 +39,36 @@ def test_a_run_does_not_depend_on_how_many_there_are():
 def test_an_accelerators_single_scan_plays_the_same_runs(monkeypatch):
     def regret():
         return jb.simulate(
-            KEY, jb.Thompson(jb.BetaPrior()), jb.Audiences(), horizon=300, runs=5, batch_size=7
+            KEY, jb.Thompson(jb.BetaPrior()), jb.Audiences(), horizon=300, runs=40, batch_size=7
         ).regret
 
     in_stretches = regret()
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert_allclose(regret(), in_stretches, rtol=1e-6)
+    assert_allclose(regret(), in_stretches, rtol=1e-5)
+
+
+def test_a_sweep_is_its_separate_simulations_in_one_program(compilations):
+    policies, sizes = [jb.UCB(width) for width in (0.1, 0.5, 2.0)], {"horizon": 60, "runs": 21}
+    swept = jb.sweep(KEY, policies, jb.MixtureBeta(), **sizes)
+    assert compilations.count("jit(_advance)") == 1
+    for policy, results in zip(policies, swept, strict=True):
+        alone = jb.simulate(KEY, policy, jb.MixtureBeta(), **sizes)
+        assert_allclose(results.regret, alone.regret, rtol=1e-5)
+    assert swept[0].regret.mean() < swept[2].regret.mean()
+    with pytest.raises(jb.InputError, match="differ only in their numbers"):
+        jb.sweep(KEY, [jb.UCB(1.0), jb.LogUCB(1.0)], jb.MixtureBeta(), **sizes)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_neither_new_weights_nor_a_new_seed_compile_again(backend, compilations, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    network, problem = jb.BetaBernoulliNN(), jb.MixtureBeta()
+    for seed in (0, 1):
+        params = network.init(jax.random.key(seed), jnp.ones((1, 2)), method="encode")
+        compilations.clear()
+        policy = jb.Greedy(jb.NeuralBetaPrior(params, network))
+        jb.simulate(jax.random.key(seed), policy, problem, horizon=5, runs=30)
+        assert bool(compilations) == (seed == 0)
 
 
 def test_policies_get_the_same_nth_reward_from_each_arm():

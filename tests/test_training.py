@@ -10,6 +10,7 @@ from jaxbandits.experiments import past
 from jaxbandits.problems.altered import Altered, Unstructured
 from jaxbandits.training.dpt import random_history
 from jaxbandits.training.loop import train
+from jaxbandits.training.ranges import hidden_limit
 from jaxbandits.training.resampling import resample_sequences
 
 KEY = jax.random.key(0)
@@ -222,3 +223,15 @@ def test_structure_is_learned_from_binary_rewards(two_kinds):
         jb.Arms.plain(6), jb.Evidence.of([100, 0, 0, 0, 0, 0], [70, 0, 0, 0, 0, 0])
     )
     assert_allclose(prior.mean(state), [0.7] * 3 + [0.2] * 3, atol=0.1)
+
+
+@pytest.mark.parametrize("limit", [0.9, np.inf])
+def test_a_limit_is_found_behind_noise_only_where_there_is_one(limit):
+    random = np.random.default_rng(0)
+    is_good = random.uniform(size=(4000, 40)) < 0.3
+    means = np.minimum(np.where(is_good, 0.9, 0.2) + 0.1 * random.normal(size=is_good.shape), limit)
+    counts = random.integers(0, 3, means.shape)
+    seen = means + 0.1 * random.normal(size=means.shape) / np.sqrt(np.maximum(counts, 1))
+    found = hidden_limit(jb.TaskHistory.of(seen, np.arange(len(seen)), counts), 0.1)
+    # A fifth of the noise; the highest values seen are three times the noise above the limit.
+    assert found == pytest.approx(limit, abs=0.02)

@@ -80,6 +80,14 @@ def to_bytes(tree: str, tensors: Tensors, **metadata: str) -> bytes:
     return safetensors.numpy.save(tensors, {**metadata, "tree": tree})
 
 
+def from_bytes(content: bytes) -> tuple[str, Tensors]:
+    """The inverse of `to_bytes`."""
+    tensors = safetensors.numpy.load(content)
+    # The format starts with its header's length; the library reads metadata only from a path.
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return header["__metadata__"]["tree"], tensors
+
+
 def read(path: Path) -> tuple[dict[str, str], Tensors]:
     """A file's metadata, with the JSON under "tree", and its tensors."""
     with safetensors.safe_open(path, "numpy") as file:

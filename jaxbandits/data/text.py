@@ -7,7 +7,6 @@ import hashlib
 import importlib
 import itertools
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +20,7 @@ from safetensors import SafetensorError, safe_open
 
 from jaxbandits.data import archive
 from jaxbandits.data.atomic import write_files
+from jaxbandits.data.cache import cache_folder
 from jaxbandits.errors import InputError
 from jaxbandits.networks.distilbert import ACTIVATIONS, DistilBert
 from jaxbandits.progress import Progress, silent
@@ -136,7 +136,7 @@ def embed_texts(
     texts = _checked(texts)
     if not isinstance(encoder, TextEncoder):
         encoder = load_encoder(encoder)
-    folder = Path(cache_dir or _default_cache_dir()).expanduser() / encoder.identity
+    folder = Path(cache_dir or cache_folder("embeddings")).expanduser() / encoder.identity
     keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
     found = _read_cache(folder, set(keys.values()))
 
@@ -254,10 +254,6 @@ def _pad(rows: Sequence[list[int]], size: int, length: int) -> tuple[np.ndarray,
 
 # The cache is a folder of shards per encoder. A shard never changes and is named by the hash of its
 # bytes, so writers need no lock and damage shows.
-
-
-def _default_cache_dir() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "jaxbandits", "embeddings")
 
 
 def _shard_name(contents: bytes) -> str:

@@ -16,7 +16,7 @@ from jaxbandits.experiments.summaries import curve_rows, summary_rows
 from jaxbandits.experiments.workspace import Report, Workspace
 from jaxbandits.policy import Arms
 from jaxbandits.problems.autoregressive_paper import LinearBeta
-from jaxbandits.simulation import Results
+from jaxbandits.results import Results
 
 
 def _learner(workspace: Workspace, problem: str = "mixture_beta", arms: int = 10) -> Learner:

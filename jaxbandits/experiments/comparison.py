@@ -16,7 +16,8 @@ from jaxbandits.experiments.study import Study
 from jaxbandits.experiments.summaries import curve_rows, summary_rows
 from jaxbandits.policy import Policy
 from jaxbandits.progress import ProgressFactory, all_silent
-from jaxbandits.simulation import Results, check_memory, check_size, simulate
+from jaxbandits.results import Results
+from jaxbandits.simulation import check_memory, check_size, simulate
 
 _PRINTED = ("policy", "regret", "stderr", "seconds", "p95", "excess", "excess_low", "excess_high")
 

@@ -16,8 +16,8 @@ from jaxbandits.experiments.study import study_of_problem
 from jaxbandits.experiments.summaries import curve_rows, summary_rows
 from jaxbandits.experiments.table_study import study_of_table
 from jaxbandits.experiments.workspace import Report, Workspace
+from jaxbandits.results import Results
 from jaxbandits.sampling import host_generator
-from jaxbandits.simulation import Results
 
 _NEW = ["gittins", "thompson", "gittins_simple"]
 _FOLDS = 3

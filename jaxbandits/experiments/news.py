@@ -18,10 +18,10 @@ from jaxbandits.experiments.study import Study
 from jaxbandits.experiments.summaries import curve_rows, summary_rows
 from jaxbandits.experiments.table_study import study_of_table
 from jaxbandits.experiments.workspace import Report, Workspace
+from jaxbandits.results import Results
 from jaxbandits.rules.predictive import SquareCB
 from jaxbandits.rules.thompson import Thompson
 from jaxbandits.sampling import host_generator
-from jaxbandits.simulation import Results
 
 _MIN_IMPRESSIONS = 100
 _QUICK_ARTICLES = 600

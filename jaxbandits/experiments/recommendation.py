@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jaxbandits.evaluation import paired_difference
-from jaxbandits.simulation import Results
+from jaxbandits.results import Results
 
 
 def recommend(results: Mapping[str, Results], learned: Sequence[str], simple: Sequence[str]) -> str:

@@ -17,8 +17,8 @@ from jaxbandits.experiments.summaries import summary_rows
 from jaxbandits.experiments.workspace import Report, Workspace
 from jaxbandits.priors.gaussian import DiagonalGaussian
 from jaxbandits.problems.altered import Altered, Unstructured
+from jaxbandits.results import Results
 from jaxbandits.rules.thompson import Thompson
-from jaxbandits.simulation import Results
 
 _NOISE = 0.1
 

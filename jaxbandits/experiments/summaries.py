@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.evaluation import estimate, paired_difference
-from jaxbandits.simulation import Results
+from jaxbandits.results import Results
 
 
 def summary_rows(results: Mapping[str, Results], **labels: Any) -> list[dict[str, Any]]:

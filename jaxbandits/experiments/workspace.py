@@ -13,6 +13,7 @@ import jax
 import safetensors
 from matplotlib.figure import Figure
 
+from jaxbandits import cluster
 from jaxbandits.data import archive
 from jaxbandits.data.atomic import write_files
 from jaxbandits.data.reports import Rows, csv_bytes, text_table
@@ -24,7 +25,8 @@ from jaxbandits.plotting import png_bytes
 from jaxbandits.policy import Policy
 from jaxbandits.problems.base import Problem
 from jaxbandits.progress import ProgressFactory, all_silent
-from jaxbandits.simulation import Results, simulate
+from jaxbandits.results import Results
+from jaxbandits.simulation import simulate
 
 T = TypeVar("T")
 Size = Literal["quick", "reduced", "paper"]
@@ -89,15 +91,17 @@ class Workspace:
         path = (
             self.pieces / f"{archive.digest(*archive.flatten(identity, _name_of))[:24]}.safetensors"
         )
+        # Processes must agree on what is left to compute, so only the first one's files count.
+        is_first = jax.process_index() == 0
+        content = cluster.bytes_from_first(path.read_bytes() if is_first and path.exists() else b"")
         try:
-            header, tensors = archive.read(path)
-        except (FileNotFoundError, safetensors.SafetensorError):
+            tree, tensors = archive.from_bytes(content)
+        except safetensors.SafetensorError:
             if "progress" in call.arguments:
                 kwargs["progress"] = self.progress(label)
             tree, tensors = archive.flatten(function(*args, **kwargs), _name_of)
-            write_files({path: archive.to_bytes(tree, tensors, label=label)})
-        else:
-            tree = header["tree"]
+            if is_first:
+                write_files({path: archive.to_bytes(tree, tensors, label=label)})
         # A fresh result takes the same route as a saved one, so resuming changes nothing.
         return archive.unflatten(tree, tensors, _type_of)
 

@@ -38,13 +38,14 @@ class MixtureNetwork(nn.Module):
     def __call__(self, features: jax.Array) -> Marginals:
         hidden = FeatureLayer(self.width)(features)
         outputs = Head(depth=2, outputs=3 * self.components + 1)(hidden)
-        logits, offset, log_std = jnp.split(outputs[..., 1:], 3, axis=-1)
+        logits, offset, log_std = jnp.split(outputs[1:], 3)
         # The components start side by side, and one output moves them all together.
-        loc = jnp.linspace(-1, 1, self.components) + offset + outputs[..., :1]
+        ones = jnp.ones(features.shape[:-1])
+        loc = jnp.linspace(-ones, ones, self.components) + offset + outputs[0]
         log_std = jnp.logaddexp(
             4 * jnp.tanh(log_std / 4) - jnp.log(2), jnp.log(3 / self.history_size**0.5)
         )
-        learned = jnp.moveaxis(jnp.stack([nn.log_softmax(logits), loc, log_std]), -1, 1)
+        learned = jnp.stack([nn.log_softmax(logits, axis=0), loc, log_std])
 
         doubt = _IMAGINED_ITEMS / (_IMAGINED_ITEMS + self.history_size)
         zeros = jnp.zeros_like(learned[0, :1])
@@ -54,7 +55,6 @@ class MixtureNetwork(nn.Module):
             logits, self.centre + self.spread * loc, jnp.log(self.spread) + log_std, self.binary
         )
 
-        ones = jnp.ones(features.shape[:-1])
         wide: Marginals = (
             BetaMarginals.single(ones, ones)
             if self.binary

@@ -11,21 +11,47 @@ import jax
 import jax.numpy as jnp
 
 
-class FeatureLayer(nn.Module):
-    """A dense layer that also takes D = 0 features, which leaves only its bias."""
+class Layer(nn.Module):
+    """A dense layer from `[inputs, ...]` to `[width, ...]`; with no inputs, only its bias.
+
+    Units come first here, since a CPU multiplies narrow layers twice as fast with the long batch
+    innermost.
+    """
 
     width: int
+    starts_at_zero: bool = False
 
     @nn.compact
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        if len(inputs) == 0:
+            bias = self.param("bias", nn.initializers.normal(0.1), (self.width,))
+            return _leading(bias, inputs.ndim) + jnp.zeros(inputs.shape[1:])
+        random = nn.initializers.lecun_normal(in_axis=-1, out_axis=-2)
+        init = nn.initializers.zeros if self.starts_at_zero else random
+        kernel = self.param("kernel", init, (self.width, len(inputs)))
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+        return _product(kernel, inputs) + _leading(bias, inputs.ndim)
+
+
+def _product(kernel: jax.Array, inputs: jax.Array) -> jax.Array:
+    """Over a flat batch, or XLA would copy the inputs into another layout for the gradient."""
+    return (kernel @ inputs.reshape(len(inputs), -1)).reshape(-1, *inputs.shape[1:])
+
+
+def _leading(units: jax.Array, rank: int) -> jax.Array:
+    """`[width, ...]` with new axes after the first, to broadcast against an array of this rank."""
+    return jnp.expand_dims(units, range(1, 1 + rank - units.ndim))
+
+
+class FeatureLayer(Layer):
+    """From features `[..., D]` to `[width, ...]`. D may be 0."""
+
     def __call__(self, features: jax.Array) -> jax.Array:
-        if features.shape[-1]:
-            return nn.Dense(self.width)(features)
-        bias = self.param("bias", nn.initializers.normal(0.1), (self.width,))
-        return jnp.broadcast_to(bias, (*features.shape[:-1], self.width))
+        return super().__call__(jnp.moveaxis(features, -1, 0))
 
 
 class Head(nn.Module):
-    """The rest of an MLP after its first linear layer: `[..., width]` to `[..., outputs]`.
+    """The rest of an MLP after its first linear layer: `[width, ...]` to `[outputs, ...]`.
 
     The output starts at 0, so a network starts at whatever base value is added to it.
     """
@@ -36,8 +62,8 @@ class Head(nn.Module):
     @nn.compact
     def __call__(self, hidden: jax.Array) -> jax.Array:
         for _ in range(self.depth - 1):
-            hidden = nn.Dense(hidden.shape[-1])(nn.relu(hidden))
-        return nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(nn.relu(hidden))
+            hidden = Layer(len(hidden))(nn.relu(hidden))
+        return Layer(self.outputs, starts_at_zero=True)(nn.relu(hidden))
 
 
 class SequenceModel(nn.Module):
@@ -76,7 +102,7 @@ class FlexibleNN(SequenceModel):
     def setup(self) -> None:
         self.feature_layer = FeatureLayer(self.width)
         init = nn.initializers.normal(1 / self.summary_repeats)
-        self.summary_kernel = self.param("summary_kernel", init, (2, self.width))
+        self.summary_kernel = self.param("summary_kernel", init, (self.width, 2))
         self.head = Head(self.depth, outputs=2 if self.anchored else 1)
 
     def encode(self, features: jax.Array) -> jax.Array:
@@ -84,14 +110,12 @@ class FlexibleNN(SequenceModel):
 
     def next_logit(self, encoding: jax.Array, successes: jax.Array, trials: jax.Array) -> jax.Array:
         mean = jnp.where(trials > 0, successes / jnp.where(trials > 0, trials, 1), 0.5)
-        mean_weights, count_weights = self.summary_repeats * self.summary_kernel
-        summary = mean[..., None] * mean_weights + count_weights / (1 + trials[..., None])
-        output = self.head(encoding + summary)
+        summary = jnp.stack([mean, 1 / (1 + trials)])
+        hidden = _product(self.summary_repeats * self.summary_kernel, summary)
+        output = self.head(_leading(encoding, hidden.ndim) + hidden)
         if not self.anchored:
-            return output[..., 0]
-        return _predictive_logit(
-            jnp.exp(output[..., 0]), jnp.exp(output[..., 1]), successes, trials
-        )
+            return output[0]
+        return _predictive_logit(jnp.exp(output[0]), jnp.exp(output[1]), successes, trials)
 
 
 class BetaBernoulliNN(SequenceModel):
@@ -114,7 +138,7 @@ class BetaBernoulliNN(SequenceModel):
     def encode(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Each item's (alpha, beta), both `[...]`."""
         log_odds, log_strength = (
-            Head(self.depth)(FeatureLayer(self.width)(features))[..., 0] for _ in range(2)
+            Head(self.depth)(FeatureLayer(self.width)(features))[0] for _ in range(2)
         )
         alpha, beta = self.base
         return alpha * jnp.exp(log_strength + log_odds), beta * jnp.exp(log_strength - log_odds)
@@ -149,9 +173,9 @@ class RateEnsemble(nn.Module):
         def member(module: nn.Module, features: jax.Array) -> jax.Array:
             logit = Head(depth=2)(FeatureLayer(self.width)(features))
             if self.prior_scale:
-                random = nn.Dense(1)(nn.relu(FeatureLayer(self.width)(features)))
+                random = Layer(1)(nn.relu(FeatureLayer(self.width)(features)))
                 logit += self.prior_scale * jax.lax.stop_gradient(random)
-            return logit[..., 0]
+            return logit[0]
 
         return nn.vmap(
             member,

@@ -4,17 +4,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax.typing import ArrayLike
 
 from jaxbandits.evidence import Evidence
 from jaxbandits.marginals import Marginals
 from jaxbandits.policy import Arms, Policy, State
+from jaxbandits.pytree import Node
 
 _DRAWS_AT_ONCE = 25
 
 
-class Prior(struct.PyTreeNode):
+class Prior(Node):
     """Base of every prior over the arms' means. A subclass needs only `sample`.
 
     The posterior is the pair of a prior and a `State`. Weights stay in the prior, so a batch of

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxbandits import draws
 from jaxbandits.evidence import Evidence
 from jaxbandits.marginals import BetaMarginals, GaussianMarginals, Marginals, mixture_from
 from jaxbandits.networks.evidence import EvidenceNetwork
@@ -103,7 +104,7 @@ class EvidenceDiffusionPrior(Prior):
         return self.marginals(state).mean
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
-        doubt_key, draw_key = jax.random.split(key)
+        doubt_key, draw_key = draws.split(key)
         _, unlike, log_odds = self._explanations(state.evidence)
         is_unlike = jax.random.logistic(doubt_key) < log_odds
         drawn = self.complete(draw_key, state.evidence)
@@ -126,7 +127,7 @@ class EvidenceDiffusionPrior(Prior):
             posterior, _ = self.denoise((shift, share), evidence, arms)
             # A gather and a select, since a scatter is slow under vmap.
             in_block = np.isin(np.arange(len(means)), arms)
-            drawn = posterior.sample(jax.random.fold_in(key, step))[np.cumsum(in_block) - 1]
+            drawn = posterior.sample(draws.fold_in(key, step))[np.cumsum(in_block) - 1]
             revealed = (posterior.to_unconstrained(drawn) - self.loc) / self._centre_and_scale[1]
             means, shift = jnp.where(in_block, drawn, means), jnp.where(in_block, revealed, shift)
             share = jnp.where(in_block, 1, share)

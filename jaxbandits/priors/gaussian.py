@@ -7,15 +7,16 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax.scipy.linalg import solve_triangular
 from jax.scipy.stats import norm
 from jax.typing import ArrayLike
 
+from jaxbandits import draws
 from jaxbandits.evidence import Evidence
 from jaxbandits.marginals import GaussianMarginals
 from jaxbandits.policy import Arms, Policy, State
 from jaxbandits.priors.base import Prior
+from jaxbandits.pytree import Node
 
 # GPUs otherwise multiply in TF32, whose three digits are too few for posterior algebra.
 _matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
@@ -51,7 +52,7 @@ class DiagonalGaussian(Prior):
         return self.marginals(state).loc[0]
 
 
-class _Factors(struct.PyTreeNode):
+class _Factors(Node):
     """The posterior N(mean, root root^T) of the R shared factors, and the evidence's likelihood.
 
     The likelihood leaves out terms that are equal for all priors with the same noise.
@@ -152,9 +153,9 @@ class FullGaussian(_FactorPrior):
         return DiagonalGaussian(shared_mean, self.residual_std, self.noise_std)
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
-        factor_key, residual_key = jax.random.split(key)
+        factor_key, residual_key = draws.split(key)
         factors = state.cache
-        noise = jax.random.normal(factor_key, factors.mean.shape)
+        noise = draws.normal(factor_key, factors.mean.shape)
         drawn = factors.mean + _matmul(factors.root, noise)
         return self._given_factors(drawn).sample(residual_key, state)
 
@@ -214,7 +215,7 @@ class GaussianMixture(_FactorPrior):
         return factors.replace(log_evidence=factors.log_evidence - factors.log_evidence.max())
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
-        component_key, draw_key = jax.random.split(key)
+        component_key, draw_key = draws.split(key)
         chosen = jax.random.categorical(component_key, self._posterior_log_weights(state))
         part, cache = jax.tree.map(lambda leaf: leaf[chosen], (self._components, state.cache))
         return part.sample(draw_key, state.replace(cache=cache))

@@ -4,14 +4,15 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax.scipy.stats import bernoulli, norm
 from jax.typing import ArrayLike
 
+from jaxbandits import draws
 from jaxbandits.policy import Arms
+from jaxbandits.pytree import Node
 
 
-class Task(struct.PyTreeNode):
+class Task(Node):
     """One bandit task. A policy is shown `arms` and never `means`.
 
     Attributes:
@@ -38,7 +39,7 @@ class Task(struct.PyTreeNode):
         return self.replace(arms=self.arms.replace(available=available))
 
 
-class Problem(struct.PyTreeNode):
+class Problem(Node):
     """Base of every problem. Subclass `GaussianProblem` or `BernoulliProblem` with a `sample`."""
 
     @property
@@ -73,7 +74,7 @@ class GaussianProblem(Problem):
     noise_std: float | jax.Array
 
     def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
-        return jax.random.normal(key) * self.noise_std + mean
+        return draws.normal(key) * self.noise_std + mean
 
     def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
         return norm.logpdf(reward, mean, self.noise_std)
@@ -87,7 +88,7 @@ class BernoulliProblem(Problem):
         return True
 
     def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
-        return (jax.random.uniform(key) < mean).astype(jnp.float32)
+        return (draws.uniform(key) < mean).astype(jnp.float32)
 
     def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
         return bernoulli.logpmf(reward, jnp.clip(mean, 1e-7, 1 - 1e-7))

@@ -29,7 +29,7 @@ def gittins_index(
         level, is_open, steps = carry
         probability, excess = marginals.tail(level)
         step = is_open * (weight * excess - (level - mean)) / (1 + weight * probability)
-        return level + step, (jnp.abs(step) > tolerance) & (level + step >= floor), steps + 1
+        return level + step, (step > tolerance) & (level + step >= floor), steps + 1
 
     # The equation is convex in x, so from below Newton's method rises straight to the root.
     start = (jnp.maximum(mean, floor), jnp.ones(mean.shape, bool), jnp.array(0))

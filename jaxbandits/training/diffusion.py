@@ -1,5 +1,6 @@
 """Training and calibrating a diffusion prior (Algorithm 1 of the diffusion paper)."""
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -10,6 +11,7 @@ import numpy as np
 from jaxbandits import diffusion
 from jaxbandits.errors import InputError
 from jaxbandits.history import TaskHistory
+from jaxbandits.lanes import map_lanes
 from jaxbandits.networks.denoisers import MLPDenoiser
 from jaxbandits.priors.diffusion import DiffusionPrior, Prediction
 from jaxbandits.progress import Progress, silent
@@ -77,7 +79,7 @@ def fit_diffusion_prior(
         level_key, noise_key = jax.random.split(key)
         level = jax.random.randint(level_key, (len(clean), 1), 1, schedule.levels + 1)
         noisy = diffusion.forward_diffusion(noise_key, schedule, clean, level)
-        output: Any = jax.vmap(network.apply, (None, 0, 0))(params, noisy, level[:, 0])
+        output: Any = map_lanes(partial(network.apply, params))(noisy.T, level[:, 0]).T
         if predicts == "noise":
             return jnp.mean(
                 (output - diffusion.noise_from_clean(schedule, noisy, clean, level)) ** 2

@@ -11,10 +11,11 @@ from jaxbandits.history import TaskHistory
 from jaxbandits.networks.evidence import EvidenceNetwork
 from jaxbandits.priors.evidence_diffusion import EvidenceDiffusionPrior
 from jaxbandits.progress import Progress, silent
+from jaxbandits.sampling import host_generator
 from jaxbandits.training.gaussian import fit_diagonal_gaussian
 from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
 from jaxbandits.training.random_evidence import halving_pulls, held_out_loss, random_evidence
-from jaxbandits.training.ranges import upper_ends
+from jaxbandits.training.ranges import hidden_limit, upper_ends
 
 DEFAULT_TRAINING = TrainingConfig(
     steps=6000,
@@ -26,6 +27,7 @@ DEFAULT_TRAINING = TrainingConfig(
 )
 
 _SCORED_ARMS = 64
+_COMPLETED_ROWS = 6144
 _OVERSHOOT_PENALTY = 100.0
 _PRINCIPAL_ROWS = 4000
 _RESOLUTION = 0.02  # Of the spread of the means: finer detail is not worth learning.
@@ -42,8 +44,9 @@ def fit_evidence_diffusion_prior(
 ) -> tuple[EvidenceDiffusionPrior, TrainingCurve]:
     """Teaches the network each arm's posterior under random evidence.
 
-    Where the history is imperfect this is stochastic EM: each step first draws its tasks' means
-    from the current posterior. That stays valid for logs that a bandit gathered.
+    Where the history is imperfect this is stochastic EM: between checks, it learns from a draw
+    of the tasks' means from the posterior so far. That stays valid for logs that a bandit gathered.
+    Drawing afresh at every step would let the network chase its own errors, and diverge.
 
     Args:
         key: Random key.
@@ -68,15 +71,17 @@ def fit_evidence_diffusion_prior(
 
     ones = jnp.ones(size)
     params = jax.jit(model.init)(init_key, *[ones] * 5, jnp.arange(1))
-    ceiling = jnp.asarray(upper_ends(np.where(history.counts > 0, history.means, alone.loc)))
+    limit = np.inf if noise_std is None else hidden_limit(history, noise_std)
+    seen = np.where(history.counts > 0, history.means, alone.loc)
+    ceiling = jnp.minimum(upper_ends(seen), limit)
     spread = float(np.sqrt(np.mean(alone.scale**2)))
     blur = 2 * spread * _RESOLUTION
     start = EvidenceDiffusionPrior(
         params, jnp.asarray(loc), jnp.asarray(std), ceiling, blur, noise_std, model
     )
-    loadings = _principal_loadings(start, history.split()[0])
+    training, validation = history.split()
+    loadings = _principal_loadings(start, training)
     params["params"]["loadings"] += loadings
-    is_exact = history.is_exact
 
     def run_like_evidence(key: jax.Array, means: jax.Array) -> Evidence:
         """Random pulls, then more of the arms that those made look good, as a bandit would.
@@ -93,13 +98,8 @@ def fit_evidence_diffusion_prior(
 
     def loss(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
         prior = start.replace(params=params)
-        arm_key, fill_key, evidence_key = jax.random.split(key, 3)
+        arm_key, evidence_key = jax.random.split(key)
         arms = jax.random.permutation(arm_key, size)[:_SCORED_ARMS]
-        means = tasks.means
-        if not is_exact:
-            means = jax.lax.stop_gradient(
-                _draw_means(fill_key, jax.lax.stop_gradient(prior), tasks)
-            )
 
         def task_loss(key: jax.Array, means: jax.Array) -> jax.Array:
             evidence = run_like_evidence(key, means)
@@ -110,13 +110,27 @@ def fit_evidence_diffusion_prior(
             _, overshoot = posterior.tail(ceiling[arms] + blur)
             return jnp.mean(_OVERSHOOT_PENALTY * overshoot / spread - likelihood)
 
-        return jax.vmap(task_loss)(jax.random.split(evidence_key, len(tasks)), means).mean()
+        return jax.vmap(task_loss)(jax.random.split(evidence_key, len(tasks)), tasks.means).mean()
 
     def judge(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
         return held_out_loss(key, start.replace(params=params), tasks, noise_std, unit_pulls)
 
+    def redraw(params: Any, key: jax.Array) -> TaskHistory:
+        row_key, draw_key = jax.random.split(key)
+        spots = host_generator(row_key).uniform(size=_COMPLETED_ROWS)
+        rows = training.take(np.searchsorted(training.cumulative_shares(), spots))
+        return completed(draw_key, start.replace(params=params), rows.replace(weight=None))
+
     params, curve = train(
-        train_key, loss, params, *history.split(), config, validation_loss=judge, progress=progress
+        train_key,
+        loss,
+        params,
+        training,
+        validation,
+        config,
+        validation_loss=judge,
+        redraw=None if history.is_exact else redraw,
+        progress=progress,
     )
     return start.replace(params=params), curve
 
@@ -147,4 +161,4 @@ def _draw_means(key: jax.Array, prior: EvidenceDiffusionPrior, tasks: TaskHistor
     """A posterior draw of each task's means, `[N, K]`. Exact cells stay as they are."""
     inputs = jax.random.split(key, len(tasks)), _as_evidence(tasks)
     drawn = jax.lax.map(lambda pair: prior.complete(*pair), inputs, batch_size=128)
-    return jnp.where(jnp.isinf(tasks.counts), tasks.means, drawn)
+    return jnp.where(jnp.isinf(tasks.counts), tasks.means, jnp.minimum(drawn, prior.ceiling))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxbandits.compilation import cpu_jit
 from jaxbandits.errors import InputError
 from jaxbandits.history import History
 from jaxbandits.progress import Progress, silent
@@ -77,6 +78,7 @@ def train(
     *,
     optimizer: optax.GradientTransformation | None = None,
     validation_loss: Loss | None = None,
+    redraw: Callable[[Any, jax.Array], History] | None = None,
     progress: Progress = silent,
 ) -> tuple[Any, TrainingCurve]:
     """Minimises `loss`, and returns the parameters that did best on the validation rows.
@@ -90,6 +92,7 @@ def train(
         config: How to train.
         optimizer: Replaces the configuration's AdamW, for example to give layers their own rates.
         validation_loss: Judges the validation rows, if `loss` should not.
+        redraw: From (params, key), the equally weighted rows to learn from until the next check.
         progress: Told of the steps done.
 
     Raises:
@@ -99,7 +102,7 @@ def train(
     judge = validation_loss or loss
     step_key, row_key, validation_key = jax.random.split(key, 3)
 
-    @jax.jit
+    @cpu_jit()
     def advance(
         carry: Any, training: Any, cumulative: jax.Array, first: int, last: int
     ) -> tuple[Any, jax.Array]:
@@ -137,6 +140,9 @@ def train(
     for first in range(0, config.steps, config.steps_per_check):
         progress(first, config.steps)
         last = min(first + config.steps_per_check, config.steps)
+        if redraw is not None:
+            training = redraw(carry[0], jax.random.fold_in(row_key, first))
+            cumulative = jnp.asarray(training.cumulative_shares())
         carry, training_loss = advance(carry, training, cumulative, first, last)
         score = float(validate(carry[0], validation, batches))
         if not np.isfinite(score):

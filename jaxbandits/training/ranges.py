@@ -1,6 +1,15 @@
 """How far an arm's mean can go, judged from past tasks."""
 
 import numpy as np
+from scipy import optimize, special
+
+from jaxbandits.history import TaskHistory
+
+_WINDOW = 6.0  # In standard errors, down from the highest noisy values.
+_MARGIN = 0.05  # Likewise. Too low a limit lets a policy settle too soon; too high costs little.
+_FEWEST_CELLS = 500
+_EDGES = np.linspace(0, 10, 201)
+_CENTRES = (_EDGES[1:] + _EDGES[:-1]) / 2
 
 
 def upper_ends(means: np.ndarray) -> np.ndarray:
@@ -11,3 +20,70 @@ def upper_ends(means: np.ndarray) -> np.ndarray:
     top = np.sort(np.column_stack([means, means.max(axis=1)]), axis=0)[-5:]
     ends = 2 * top[-1] - top[0]
     return np.minimum(ends[:-1], ends[-1])
+
+
+def hidden_limit(history: TaskHistory, noise_std: float) -> float:
+    """A hard limit that noise has blurred, such as a perfect score, or infinity if none shows.
+
+    Means that pile up at a limit skew their noisy values. So the top values are fitted by one
+    Gaussian and by two, each cut off at a limit or not. The best fit wins, with twice the Bayesian
+    information criterion's price for a parameter, since none of these is exactly true.
+    """
+    means, counts = np.asarray(history.means, np.float64), np.asarray(history.counts, np.float64)
+    is_noisy = (counts > 0) & np.isfinite(counts)
+    if is_noisy.sum() < _FEWEST_CELLS:
+        return np.inf
+    typical_count = np.quantile(counts[is_noisy], 0.1)
+    unit = noise_std / np.sqrt(typical_count)
+    floor = np.quantile(means[is_noisy], 0.999) - _WINDOW * unit
+    chosen = _of_highest_arms(np.where(is_noisy, means - floor, 0))
+    if chosen.sum() < _FEWEST_CELLS:
+        return np.inf
+    values = (means[chosen] - floor) / unit
+    # Errors are rounded to a few kinds, and none is finer than the histogram can show.
+    log_errors = np.round(np.log(np.maximum(typical_count / counts[chosen], 0.01)) * 5) / 10
+    log_errors, kinds = np.unique(log_errors, return_inverse=True)
+    cells, *_ = np.histogram2d(kinds, values, [np.arange(len(log_errors) + 1), _EDGES])
+    errors, centre = np.exp(log_errors)[:, None], values.mean()
+
+    def fit(parts: list[float], limit: list[float]) -> tuple[float, float]:
+        def loss(x: np.ndarray) -> float:
+            density = _log_density(x[: len(parts)], x[-1] if limit else np.inf, errors)
+            return -np.sum(cells * special.log_softmax(density, axis=-1))
+
+        best = optimize.minimize(loss, [*parts, *limit], method="Nelder-Mead", tol=1e-3)
+        return best.fun + len(best.x) * np.log(len(values)), best.x[-1] if limit else np.inf
+
+    starts = [centre, -0.3], [centre, -0.7, centre - 1.5, -0.3, -1.0], [centre, -0.7, -1, -0.3, 1]
+    fits = [fit(parts, limit) for parts in starts for limit in ([], [centre + 1.0])]
+    return float(floor + unit * (min(fits)[1] + _MARGIN))
+
+
+def _of_highest_arms(heights: np.ndarray) -> np.ndarray:
+    """The cells `[N, K]` above 0, in the arms whose average of those is not clearly lower."""
+    is_high = heights > 0
+    sizes = np.maximum(is_high.sum(axis=0), 1)
+    averages = np.sum(heights, axis=0, where=is_high) / sizes
+    slack = 3 * heights[is_high].std() / np.sqrt(sizes)
+    return is_high & (averages + slack >= np.max(averages - slack))
+
+
+def _log_density(parts: np.ndarray, limit: float, errors: np.ndarray) -> np.ndarray:
+    """Of min(a mixture of Gaussians, limit) plus noise of `errors` `[E, 1]`, at each bin: `[E, B]`.
+
+    `parts` is the first Gaussian's (mean, log std), then any second one's and its log odds.
+    """
+    loc, std = parts[:4:2, None, None], np.exp(np.clip(parts[1:4:2, None, None], -4, 4))
+    spread = np.hypot(std, errors)
+    density = _log_normal(loc, spread)
+    if np.isfinite(limit):
+        inner = loc + (_CENTRES - loc) * (std / spread) ** 2
+        density = np.logaddexp(
+            density + special.log_ndtr((limit - inner) * spread / (std * errors)),
+            _log_normal(limit, errors) + special.log_ndtr((loc - limit) / std),
+        )
+    return np.logaddexp.reduce(np.array([0, *parts[4:]])[:, None, None] + density)
+
+
+def _log_normal(loc: np.ndarray | float, std: np.ndarray) -> np.ndarray:
+    return -(((_CENTRES - loc) / std) ** 2) / 2 - np.log(std)

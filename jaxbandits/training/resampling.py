@@ -1,11 +1,13 @@
 """Reward sequences to pretrain on, drawn from each item's counts."""
 
+import itertools
 from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
+from jaxbandits import draws
 from jaxbandits.errors import InputError
 from jaxbandits.history import ItemHistory
 
@@ -39,14 +41,20 @@ def resample_sequences(
         raise InputError(f'resampling must be "shuffle" or "bootstrap", not {resampling!r}')
     counts = items.outcome_counts.T
 
-    def draw(seen: jax.Array, uniform: jax.Array) -> tuple[jax.Array, Sequences]:
-        left = counts if resampling == "bootstrap" else jnp.maximum(counts - seen, 0)
-        cumulative = jax.lax.associative_scan(jnp.add, left)
-        outcome = jnp.sum(cumulative[:-1] <= uniform * cumulative[-1], axis=0)
-        return seen + (jnp.arange(len(counts))[:, None] == outcome), Sequences(outcome, seen, left)
+    def left_after(seen: jax.Array) -> jax.Array:
+        return jnp.maximum(counts - seen * (resampling == "shuffle"), 0)
 
-    uniforms = jax.random.uniform(key, (length, len(items)))
-    return jax.lax.scan(draw, jnp.zeros_like(counts), uniforms)[1]
+    def outcome_of(seen: jax.Array, uniform: jax.Array) -> jax.Array:
+        *bounds, total = itertools.accumulate(left_after(seen))
+        return sum((bound <= uniform * total for bound in bounds), jnp.zeros((), jnp.int32))
+
+    def draw(seen: jax.Array, uniform: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return seen + (jnp.arange(len(counts))[:, None] == outcome_of(seen, uniform)), seen
+
+    # Only `seen` leaves the loop, so the rest is computed just where it is used.
+    uniforms = draws.uniform(key, (length, len(items)))
+    seen = jax.lax.scan(draw, jnp.zeros_like(counts), uniforms)[1]
+    return Sequences(jax.vmap(outcome_of)(seen, uniforms), seen, left_after(seen))
 
 
 def next_reward_loss(logit: jax.Array, failures: jax.Array, successes: jax.Array) -> jax.Array:

@@ -1,0 +1,1 @@
+"""The benchmark behind `jaxbandits benchmark`. The library imports nothing from here."""

@@ -1,0 +1,1 @@
+"""Other implementations, which jaxbandits is timed against. Each takes and gives NumPy arrays."""

@@ -1,0 +1,88 @@
+"""What the measurements are held to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxbandits_benchmark import policies
+from jaxbandits_benchmark.timing import Timing, size_of
+
+Measured = Mapping[tuple[str, str, str], Timing]
+"""By (work, size, whose)."""
+
+_SAME_REGRET_ERRORS = 3.5  # Over a dozen checks, a false alarm about once in 200 benchmarks.
+_SPEED_UPS = {
+    **dict.fromkeys(("Beta TS", "Gaussian TS", "UCB"), 10),
+    **dict.fromkeys(("diffts_unet", "psar"), 3),
+    "thompson": 100,
+    **dict.fromkeys(("training the U-Net", "training the Flexible NN"), 2),
+}
+_ACCELERATOR_SPEED_UP = 5
+
+
+def same_regret(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two sides' runs agree. Equally many are taken to be on the same tasks."""
+    if len(first) == len(second):
+        variance = np.var(first - second, ddof=1) / len(first)
+    else:
+        variance = sum(np.var(side, ddof=1) / len(side) for side in (first, second))
+    return bool(abs(first.mean() - second.mean()) <= _SAME_REGRET_ERRORS * variance**0.5)
+
+
+def speed_up_rows(rivals: Measured, on_cpu: bool) -> list[dict[str, Any]]:
+    """A row for each rival that could be run."""
+    ours = {work: timing for (work, _, by), timing in rivals.items() if by == "jaxbandits"}
+    pairs = [(work, by, timing) for (work, _, by), timing in rivals.items() if by != "jaxbandits"]
+    # The mixture prior replaces generation, so generation is what it is measured against.
+    pairs += [("thompson", by, timing) for _, by, timing in pairs if by == "plain JAX"]
+    rows = []
+    for work, by, theirs in pairs:
+        regrets: Any = ours[work].regret, theirs.regret
+        is_paper = by == "PyTorch" and not work.startswith("training")
+        target = _ACCELERATOR_SPEED_UP if is_paper and not on_cpu else _SPEED_UPS[work]
+        ratio, agrees = theirs.seconds / ours[work].seconds, same_regret(*regrets)
+        rows.append(
+            {
+                "work": work,
+                "against": by,
+                "speed_up": ratio,
+                "target": target,
+                "regret": float(regrets[0].mean()),
+                "their_regret": float(regrets[1].mean()),
+                "verdict": "regrets differ"
+                if not agrees
+                else "met"
+                if ratio >= target
+                else "missed",
+            }
+        )
+    return rows
+
+
+def limit_rows(measured: Measured) -> list[dict[str, Any]]:
+    """A row for each measurement that has an upper limit."""
+    rows = []
+    for (work, size, _), timing in measured.items():
+        limits: dict[bool, tuple[str, Any, float]] = {
+            work == "live decision": ("seconds", timing.seconds, 1e-3),
+            work == "jaxbandits decide": ("seconds", timing.seconds, 3),
+            size == "--help": ("seconds", timing.seconds, 0.5),
+            size == size_of(*policies.MILLION_RUNS): ("MB", timing.peak_mb, 2000),
+            size == size_of(200, 100, 5000): ("seconds in all", timing.seconds * 500_000, 30),
+            size == size_of(10, 500, 1000): ("seconds in all", timing.seconds * 500_000, 5),
+        }
+        if True in limits:
+            unit, value, limit = limits[True]
+            verdict = "met" if value < limit else "missed"
+            rows.append(
+                {
+                    "work": work,
+                    "size": size,
+                    "unit": unit,
+                    "value": value,
+                    "limit": limit,
+                    "verdict": verdict,
+                }
+            )
+    return rows

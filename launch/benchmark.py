@@ -1,0 +1,40 @@
+"""Times policies, training, reading and the commands, beside other implementations.
+
+It takes about ten minutes on 2 cores, and wants a machine that is otherwise idle. The other
+implementations need `pip install 'jaxbandits[benchmark]'`; without it they are skipped.
+
+Example:
+  jaxbandits benchmark --out=out/benchmark
+"""
+
+from collections.abc import Sequence
+
+from absl import flags
+
+from jaxbandits.command_line import runner
+
+FLAGS = flags.FlagValues()
+flags.DEFINE_list(
+    "sections",
+    None,
+    "Some of training, policies, scaling, rivals, practice and accelerator. By default all, "
+    "the last only on an accelerator.",
+    flag_values=FLAGS,
+)
+flags.DEFINE_string("out", None, "The folder for the results.", flag_values=FLAGS)
+
+
+def _job() -> None:
+    out = runner.check_writable(FLAGS.out, folder=True)
+    from jaxbandits_benchmark.suite import benchmark
+
+    report = benchmark(FLAGS.sections, runner.progress_bar)
+    runner.deliver(out, report.files(), report.text())
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    runner.run(__doc__, FLAGS, _job, argv)
+
+
+if __name__ == "__main__":
+    main()
