@@ -1,16 +1,23 @@
-"""The options that hot loops are compiled with. None changes a global setting."""
+"""The options that hot loops are compiled with on a CPU. None changes a global setting."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 
-WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
-"""XLA otherwise uses half of an AVX-512 register. Other hardware ignores this."""
+CPU_OPTIONS = {
+    # XLA otherwise uses half of an AVX-512 register.
+    "xla_cpu_prefer_vector_width": 512,
+    # jax 0.10 otherwise drops the barriers of `map_lanes` before it fuses.
+    "xla_disable_hlo_passes": "cse_barrier_expander",
+}
 
 
-def cpu_jit(*static_argnames: str) -> Callable[[Callable[..., Any]], Any]:
-    """`jax.jit` for a CPU. It keeps `optimization_barrier`s, which jax 0.10 drops before fusing."""
-    options = {**WIDE_VECTORS, "xla_disable_hlo_passes": "cse_barrier_expander"}
-    return functools.partial(jax.jit, static_argnames=static_argnames, compiler_options=options)
+def on_cpu() -> bool:
+    """Whether JAX found no accelerator."""
+    return jax.default_backend() == "cpu"
+
+
+def tuned_jit(function: Callable[..., Any]) -> Any:
+    """`jax.jit` with the options that suit this machine. It starts JAX, so not for import time."""
+    return jax.jit(function, compiler_options=CPU_OPTIONS if on_cpu() else None)

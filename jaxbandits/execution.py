@@ -1,11 +1,11 @@
 """How one machine plays its runs: in compiled chunks, over its cores or its devices."""
 
-import functools
 import os
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbandits.compilation import cpu_jit
+from jaxbandits.compilation import CPU_OPTIONS, on_cpu
 from jaxbandits.lanes import map_lanes
 from jaxbandits.policy import Policy
 from jaxbandits.problems.base import Problem, Task
@@ -120,7 +120,7 @@ class Player(NamedTuple):
 
 def compile_player(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
     """The player that suits this machine, for `runs` runs in all."""
-    if jax.default_backend() == "cpu" and jax.local_device_count() == 1:
+    if on_cpu() and jax.local_device_count() == 1:
         return _on_cores(job, plan, sizes, runs)
     return _on_devices(job, plan, sizes, runs)
 
@@ -157,7 +157,7 @@ def _chunk_size(runs: int, workers: int, state_bytes: int, limits: tuple[int, in
     return -(-runs // (workers * waves))
 
 
-@functools.partial(jax.jit, static_argnames=("plan", "mesh"))
+@partial(jax.jit, static_argnames=("plan", "mesh"))
 def _whole(job: Job, numbers: jax.Array, plan: Plan, mesh: Mesh) -> Outcome:
     def one(job: Job, number: jax.Array) -> Outcome:
         run = job.run(job.setting(number), plan)
@@ -177,7 +177,7 @@ def _whole(job: Job, numbers: jax.Array, plan: Plan, mesh: Mesh) -> Outcome:
 def _on_devices(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
     """A chunk is one compiled scan, sharded over the devices."""
     mesh = Mesh(jax.local_devices(), ("runs",))
-    limits = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
+    limits = _CPU_CHUNK if on_cpu() else _ACCELERATOR_CHUNK
     chunk = mesh.size * _chunk_size(runs, mesh.size, sizes.state_bytes, limits)
     job = jax.device_put(job, NamedSharding(mesh, PartitionSpec()))
     by_run = NamedSharding(mesh, PartitionSpec("runs"))
@@ -192,13 +192,13 @@ def _on_devices(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
     return Player(play_chunk, chunk, 1, plan.horizon)
 
 
-@cpu_jit("plan")
+@partial(jax.jit, compiler_options=CPU_OPTIONS, static_argnames="plan")
 def _start(job: Job, numbers: jax.Array, plan: Plan) -> tuple[_Setting, Carry]:
     settings = jax.vmap(job.setting)(numbers)
     return settings, jax.vmap(lambda setting: job.run(setting, plan).start())(settings)
 
 
-@cpu_jit("plan", "in_lanes")
+@partial(jax.jit, compiler_options=CPU_OPTIONS, static_argnames=("plan", "in_lanes"))
 def _advance(
     job: Job, settings: _Setting, carry: Carry, first: int, last: int, plan: Plan, in_lanes: bool
 ) -> Carry:
@@ -214,7 +214,7 @@ def _advance(
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, axis, 0), carry)
 
 
-@cpu_jit("plan")
+@partial(jax.jit, compiler_options=CPU_OPTIONS, static_argnames="plan")
 def _finish(job: Job, settings: _Setting, carry: Carry, plan: Plan) -> Outcome:
     return jax.vmap(lambda setting, carry: job.run(setting, plan).finish(carry))(settings, carry)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import jaxbandits as jb
 from jaxbandits import draws
-from jaxbandits.compilation import cpu_jit
+from jaxbandits.compilation import on_cpu, tuned_jit
 from jaxbandits.execution import cpu_cores
 from jaxbandits.experiments.study import Kind
 from jaxbandits.run import Plan, Run
@@ -51,8 +51,8 @@ def _count(traced: Any) -> np.ndarray:
 
 def _least_seconds(step: Callable[[jax.Array], jax.Array], start: jax.Array) -> float:
     """Per call of `step`, with every core or the accelerator doing nothing else."""
-    repeat = cpu_jit()(lambda start: jax.lax.fori_loop(0, _REPEATS, lambda _, x: step(x), start))
-    workers = cpu_cores() if jax.default_backend() == "cpu" else 1
+    repeat = tuned_jit(lambda start: jax.lax.fori_loop(0, _REPEATS, lambda _, x: step(x), start))
+    workers = cpu_cores() if on_cpu() else 1
     with ThreadPoolExecutor(workers) as pool:
 
         def everywhere() -> object:
@@ -64,7 +64,7 @@ def _least_seconds(step: Callable[[jax.Array], jax.Array], start: jax.Array) -> 
 
 def unit_seconds() -> np.ndarray:
     """The least time for (a multiply-add, a hash), each measured in a loop of nothing else."""
-    size = 256 if jax.default_backend() == "cpu" else 4096
+    size = 256 if on_cpu() else 4096
     square, key = jnp.full((size, size), 1 / size), jax.random.key(0)
 
     def hashed(words: jax.Array) -> jax.Array:

@@ -9,10 +9,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbandits import plotting
+from jaxbandits.compilation import on_cpu
 from jaxbandits.data.reports import Rows, csv_bytes, settings_bytes, text_table
 from jaxbandits.errors import InputError
 from jaxbandits.evaluation import estimate
@@ -66,8 +66,8 @@ def benchmark(
     if unknown := set(sections or ()) - set(SECTIONS):
         raise InputError(f"unknown section {unknown.pop()!r}: choose from {', '.join(SECTIONS)}")
     # This process leaves the accelerator to those that it starts.
-    on_cpu, started = isolated(jax.default_backend) == "cpu", time.perf_counter()
-    chosen = set(sections or [name for name in SECTIONS if name != "accelerator" or not on_cpu])
+    is_cpu, started = isolated(on_cpu), time.perf_counter()
+    chosen = set(sections or [name for name in SECTIONS if name != "accelerator" or not is_cpu])
     chosen |= {"training"} if chosen - {"scaling"} else set()
     report = Report({}, {}, [], _machine())
     with tempfile.TemporaryDirectory() as name:
@@ -75,7 +75,7 @@ def benchmark(
             _run_section(report, section, SECTIONS[section](Path(name)), progress)
         derived = {
             "floors": _floors(Path(name), report.measured.get("policies", {})),
-            "speed_ups": targets.speed_up_rows(report.measured.get("rivals", {}), on_cpu),
+            "speed_ups": targets.speed_up_rows(report.measured.get("rivals", {}), is_cpu),
             "limits": [
                 row for part in report.measured.values() for row in targets.limit_rows(part)
             ],

@@ -68,10 +68,7 @@ def headline(workspace: Workspace) -> Report:
 
 def _synthetic_tasks(workspace: Workspace, name: str) -> dict[str, Results]:
     learner = workspace.learner(study_of_problem(name, seed=workspace.seed))
-    results = workspace.compare(learner, ["gittins", "gittins_simple"], horizon=5000, runs=500)
-    # The samplers cost several times as much, most of all on the problem with 500 arms.
-    runs = 500 if workspace.size == "paper" else {"popular_niche": 200, "labeled_arms": 40}[name]
-    return results | workspace.compare(learner, ["thompson", "diffts"], horizon=5000, runs=runs)
+    return workspace.compare(learner, [*_NEW, "diffts"], horizon=5000, runs=500)
 
 
 def _mixture_beta(workspace: Workspace) -> dict[str, Results]:

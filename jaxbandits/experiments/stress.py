@@ -24,7 +24,7 @@ _NOISE = 0.1
 
 
 def _size(workspace: Workspace) -> dict[str, Any]:
-    horizon, runs = workspace.sized(quick=(500, 16), reduced=(5000, 100), paper=(5000, 500))
+    horizon, runs = (500, 16) if workspace.size == "quick" else (5000, 500)
     return {"horizon": horizon, "runs": runs}
 
 
@@ -116,7 +116,7 @@ def run_coverage(workspace: Workspace) -> Report:
     studies = _studies(workspace) | {
         "Mixture Beta-Bernoulli": study_of_problem("mixture_beta", seed=workspace.seed)
     }
-    tasks = workspace.sized(quick=16, reduced=104, paper=504)
+    tasks = 16 if workspace.size == "quick" else 504
     figure, (panel,) = plotting.panels()
     rows, rounds = [], (0, 20, 200)
     for title, study in studies.items():

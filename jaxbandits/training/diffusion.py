@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits import diffusion
+from jaxbandits.compilation import on_cpu
 from jaxbandits.errors import InputError
 from jaxbandits.history import TaskHistory
 from jaxbandits.lanes import map_lanes
@@ -74,12 +75,14 @@ def fit_diffusion_prior(
         predicts=predicts,
     )
 
+    over_tasks: Any = map_lanes if on_cpu() else partial(jax.vmap, in_axes=-1, out_axes=-1)
+
     def loss(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
         clean = prior.standardize(tasks.means)
         level_key, noise_key = jax.random.split(key)
         level = jax.random.randint(level_key, (len(clean), 1), 1, schedule.levels + 1)
         noisy = diffusion.forward_diffusion(noise_key, schedule, clean, level)
-        output: Any = map_lanes(partial(network.apply, params))(noisy.T, level[:, 0]).T
+        output: Any = over_tasks(partial(network.apply, params))(noisy.T, level[:, 0]).T
         if predicts == "noise":
             return jnp.mean(
                 (output - diffusion.noise_from_clean(schedule, noisy, clean, level)) ** 2

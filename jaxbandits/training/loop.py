@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxbandits.compilation import cpu_jit
+from jaxbandits.compilation import tuned_jit
 from jaxbandits.errors import InputError
 from jaxbandits.history import History
 from jaxbandits.progress import Progress, silent
@@ -102,7 +102,7 @@ def train(
     judge = validation_loss or loss
     step_key, row_key, validation_key = jax.random.split(key, 3)
 
-    @cpu_jit()
+    @tuned_jit
     def advance(
         carry: Any, training: Any, cumulative: jax.Array, first: int, last: int
     ) -> tuple[Any, jax.Array]:
