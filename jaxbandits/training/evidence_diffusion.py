@@ -27,6 +27,7 @@ DEFAULT_TRAINING = TrainingConfig(
 )
 
 _SCORED_ARMS = 64
+_STAGES = 3
 _COMPLETED_ROWS = 6144
 _OVERSHOOT_PENALTY = 100.0
 _PRINCIPAL_ROWS = 4000
@@ -89,12 +90,13 @@ def fit_evidence_diffusion_prior(
         Choosing by what has been seen leaves the posterior as it is; only choosing by the truth
         would not.
         """
-        first_key, second_key = jax.random.split(key)
-        first = random_evidence(first_key, means, appeal, unit_pulls, noise_std)
-        hunch = loadings @ (start.read(first)[0] @ loadings)
-        promise = jax.nn.standardize(jax.nn.standardize(hunch, epsilon=1e-12) + appeal / 2)
-        second = random_evidence(second_key, means, 2 * promise, unit_pulls, noise_std)
-        return Evidence.of(first.count + second.count, first.total + second.total)
+        seen, promise = Evidence.empty(size), appeal
+        for stage_key in jax.random.split(key, _STAGES):
+            more = random_evidence(stage_key, means, promise, unit_pulls, noise_std)
+            seen = Evidence.of(seen.count + more.count, seen.total + more.total)
+            hunch = loadings @ (start.read(seen)[0] @ loadings)
+            promise = 2 * jax.nn.standardize(jax.nn.standardize(hunch, epsilon=1e-12) + appeal / 2)
+        return seen
 
     def loss(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
         prior = start.replace(params=params)
