@@ -24,8 +24,8 @@ class RunningSum(Node):
     def add(self, amount: ArrayLike) -> Self:
         """Kahan's compensated addition."""
         corrected = amount + self.error
-        value = self.value + corrected
-        return self.replace(value=value, error=corrected - (value - self.value))
+        moved = (self.value + corrected) - self.value
+        return self.replace(value=self.value + moved, error=corrected - moved)
 
 
 class Evidence(Node):

@@ -1,5 +1,6 @@
 """How one machine plays its runs: in compiled chunks, over its cores or its devices."""
 
+import math
 import os
 import threading
 import time
@@ -26,7 +27,7 @@ _MOST_ARMS_IN_LANES = 48  # More fill a vector by themselves.
 _LANE_CHUNK = (512, 2**17 + 2**15)
 _CPU_CHUNK = (128, 2**23)
 _ACCELERATOR_CHUNK = (2**16, 2**28)
-_STRETCH_SECONDS = 0.3
+_STRETCH_SECONDS = 0.7
 
 
 class Sizes(NamedTuple):
@@ -240,7 +241,7 @@ def _on_cores(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
         parts.append(pool.submit(_advance.lower(*started, 0, 0, plan, in_lanes).compile))
         parts.append(pool.submit(_finish.lower(*started, plan).compile))
     start, advance, finish = (part.result() for part in parts)
-    length = 8
+    length = 4
 
     def play_chunk(numbers: np.ndarray, report: Callable[[int], None]) -> Outcome:
         nonlocal length
@@ -249,8 +250,7 @@ def _on_cores(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
             last, began = min(first + length, plan.horizon), time.perf_counter()
             carry = jax.block_until_ready(advance(job, settings, carry, first, last))
             report(last - first)
-            if time.perf_counter() - began < _STRETCH_SECONDS:
-                length = max(length, 3 * (last - first))
+            length = math.ceil((last - first) * _STRETCH_SECONDS / (time.perf_counter() - began))
             first = last
         return jax.device_get(finish(job, settings, carry))
 

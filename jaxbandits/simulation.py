@@ -1,6 +1,5 @@
 """Many runs of a policy, on every core, device and machine, within bounded memory."""
 
-import dataclasses
 import time
 from collections.abc import Sequence
 
@@ -98,7 +97,7 @@ def sweep(
     outcome = cluster.concatenated(own)
     times = np.array([time.perf_counter() - compiled_at, compiled_at - started]) / len(policies)
 
-    rounds, columns = curve_rounds(horizon, plan.points), dataclasses.asdict(outcome)
+    rounds, columns = curve_rounds(horizon, plan.points), vars(outcome)
     return [
         Results(
             rounds,

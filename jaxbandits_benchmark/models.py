@@ -21,6 +21,7 @@ STUDY_KINDS = (Kind.TASKS, Kind.ITEMS, Kind.REAL_ITEMS, Kind.CONTEXTUAL_ITEMS)
 ARMS = {kind: 200 if kind == Kind.TASKS else 10 for kind in STUDY_KINDS}
 
 _PROBLEMS = {Kind.TASKS: "popular_niche", Kind.CONTEXTUAL_ITEMS: "audiences"}
+_IN_FULL = ("flexible_nn", "mixture_nn")  # Their regrets are compared with each other.
 _CHECKS = 2  # The first includes compiling.
 
 
@@ -45,7 +46,7 @@ def model_path(folder: Path, kind: Kind, prior: str) -> Path:
 def train(folder: Path, kind: Kind, prior: str) -> Timing:
     """Per step, or per fit for a prior that has no network."""
     study, config = study_of(kind), PRIORS[prior].config
-    steps = _CHECKS * config.steps_per_check if config else None
+    steps = _CHECKS * config.steps_per_check if config and prior not in _IN_FULL else None
 
     def fit(progress: Progress) -> None:
         learner = Learner(study, train_steps=steps, progress=lambda label: progress)

@@ -1,5 +1,6 @@
 """What a practitioner waits for: tables, text, a live decision, and the commands."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -42,6 +43,8 @@ def _embed(folder: Path, count: int) -> Timing:
 def _decide_live(folder: Path, kind: Kind, prior: str) -> Timing:
     """The median of `choose` and `update` together."""
     model, random, items = models.loaded(folder, kind, prior), np.random.default_rng(0), {}
+    if isinstance(model.prior, jb.GaussianMixture):  # As when it is the default.
+        model = dataclasses.replace(model, prior=model.prior.with_wide_components())
     if kind == Kind.ITEMS:
         features = random.uniform(size=(_LIVE_ARMS, 2))
         model = models.as_table(model)

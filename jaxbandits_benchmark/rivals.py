@@ -43,6 +43,12 @@ class _Given(jb.Problem):
         return self.original.reward(key, mean)
 
 
+class _OnlyPlaying(jb.Thompson):
+    """Like the baselines, it makes no further draws to recommend an arm at the end."""
+
+    estimates = jb.Policy.estimates
+
+
 def _time_arms(play: Callable[[int], Any], means: Any, rounds: int, warm_up: int = 1) -> Timing:
     """Of a function from a number of rounds to the arms `[R, T]` played on `means` `[R, K]`."""
     play(warm_up)
@@ -75,7 +81,8 @@ def _setting(folder: Path, name: str, runs: int) -> tuple[Any, _Given]:
 
 
 def _ours(folder: Path, name: str, runs: int, rounds: int) -> Timing:
-    return time_simulation(*_setting(folder, name, runs), runs, rounds)
+    policy, problem = _setting(folder, name, runs)
+    return time_simulation(_OnlyPlaying(policy.prior), problem, runs, rounds)
 
 
 def _pytorch(folder: Path, name: str, runs: int, rounds: int) -> Timing:

@@ -26,7 +26,9 @@ def same_regret(first: np.ndarray, second: np.ndarray) -> bool:
     if len(first) == len(second):
         variance = np.var(first - second, ddof=1) / len(first)
     else:
-        variance = sum(np.var(side, ddof=1) / len(side) for side in (first, second))
+        # Pooled, since a few runs of a long-tailed regret understate its spread.
+        squares = sum(np.var(side) * len(side) for side in (first, second))
+        variance = squares / (len(first) + len(second) - 2) * (1 / len(first) + 1 / len(second))
     return bool(abs(first.mean() - second.mean()) <= _SAME_REGRET_ERRORS * variance**0.5)
 
 

@@ -1,5 +1,6 @@
 """Running a launch script: its flags, its help, its progress bars and its one-line errors."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,6 +21,7 @@ def run(
     if {"-h", "-help", "--help"} & set(arguments):
         print(usage, "Flags:", *(_describe(values[name]) for name in values), sep="\n")
         return
+    gc.set_threshold(200_000)  # Collecting while JAX imports and traces costs half a second.
     try:
         values.unparse_flags()
         if stray := values(["jaxbandits", *arguments])[1:]:

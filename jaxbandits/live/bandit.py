@@ -27,6 +27,7 @@ MAX_BATCH = 10**12
 MAX_ITEMS = 50_000  # Their `DRAWS` take 400 MB.
 _MOST_LOTS = 2000  # A larger batch is assigned in this many equal lots.
 _UNIFORM_SHARE = 0.01
+_REWARDS_PER_REBUILD = 500  # So that rounding errors in a followed cache cannot add up.
 
 
 class Choice(NamedTuple):
@@ -79,6 +80,7 @@ class Bandit:
         self.horizon, self._random = horizon, np.random.default_rng(seed)
         self._tally, self._positions = Tally(half_life), dict[str, int]()
         self._features = np.zeros((0, 0), np.float32)
+        self._cache: Any = None
         if names := self.model.encoding.arm_names:
             self._append(names, np.zeros((len(names), 0), np.float32))
         self.add_items(items)
@@ -105,7 +107,7 @@ class Bandit:
     @property
     def state(self) -> State:
         """The pure state behind the next choice, in the prior's standard unit."""
-        return self._snapshot(None).state(self.policy)
+        return jax.device_put(self._snapshot(None)).state(self.policy)
 
     def add_items(self, items: Items) -> None:
         """Lets new items join. Each starts from the prior that its features give it."""
@@ -192,9 +194,9 @@ class Bandit:
         _refuse(is_absurd, names, totals, "is over a billion times the history's spread")
         if self.half_life is not None and times is None:
             raise InputError("with a half-life, every reward needs its time")
-        self._tally.add(
-            positions, standard, trials, None if times is None else _column("times", times, names)
-        )
+        times = None if times is None else _column("times", times, names)
+        self._cache = self._cache_after(positions, standard, trials)
+        self._tally.add(positions, standard, trials, times)
 
     def add_pending(self, pulls: Mapping[str, float]) -> None:
         """Reports pulls that were chosen elsewhere and have no reward yet."""
@@ -230,9 +232,21 @@ class Bandit:
 
     def _beliefs(self, snapshot: steps.Snapshot, level: float = 0.9) -> np.ndarray:
         """The fields of `steps.Beliefs` as `[4, K]` float64."""
-        snapshot = snapshot._replace(pending=None)  # They play no part, so compile only once.
+        snapshot = snapshot._replace(pending=None, cache=None)  # Unused, so compile only once.
         beliefs = steps.beliefs(self._seed(), self._prior, snapshot, DRAWS, level)
         return np.array(beliefs, np.float64)
+
+    def _cache_after(self, positions: np.ndarray, totals: np.ndarray, trials: np.ndarray) -> Any:
+        """The prior's cache after these rewards, or None unless they are one that it can follow."""
+        can_follow = self.half_life is None and self._prior.provides("update_cache")
+        if not (can_follow and trials.tolist() == [1]):
+            return None
+        snapshot = self._snapshot(None)._replace(pending=None)
+        if self._tally.pulls.sum() % _REWARDS_PER_REBUILD == 0:
+            snapshot = snapshot._replace(cache=None)
+        return steps.cache_after(
+            self._prior, snapshot, np.int32(positions[0]), np.float32(totals[0])
+        )
 
     def _seed(self) -> np.ndarray:
         return self._random.integers(2**32, size=2, dtype=np.uint32)
@@ -243,6 +257,7 @@ class Bandit:
             name: position for position, name in enumerate(names, len(self._positions))
         }
         self._tally.grow(len(features))
+        self._cache = None
 
     def _find(self, names: Iterable[str]) -> np.ndarray:
         try:
@@ -257,12 +272,12 @@ class Bandit:
             raise InputError("no arm is on offer")
         tally = self._tally
         # Evidence that has faded to nothing would underflow in float32.
-        count, total = np.where(tally.count > 1e-9, [tally.count, tally.total], 0)
-        arrays = (self._features, offered, count, total, tally.pending)
-        features, mask, count, total, pending = jax.device_put(arrays)
-        return steps.Snapshot(
-            Arms(features, mask), count, total, pending if tally.pending.any() else None
+        count, total = np.where(tally.count > 1e-9, [tally.count, tally.total], 0).astype(
+            np.float32
         )
+        pending = tally.pending.astype(np.float32) if tally.pending.any() else None
+        arrays: Any = (self._features, offered, count, total, pending)
+        return steps.Snapshot(Arms(*arrays[:2]), *arrays[2:], self._cache)
 
     def _start(self, positions: list[int]) -> list[str]:
         self._tally.pending[positions] += 1

@@ -1,7 +1,7 @@
-"""The compiled steps of a live decision. Each starts from the evidence alone."""
+"""The compiled steps of a live decision. Each can start from the evidence alone."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,15 +9,20 @@ import jax.numpy as jnp
 from jaxbandits.evidence import Evidence
 from jaxbandits.policy import Arms, Policy, State
 from jaxbandits.priors.base import Prior
+from jaxbandits.rules.thompson import Thompson
 
 
 class Snapshot(NamedTuple):
-    """A live problem as arrays. `pulls`, `total` and `pending` are `[K]`; see `State`."""
+    """A live problem as arrays. `pulls`, `total` and `pending` are `[K]`; see `State`.
+
+    `cache` is the prior's for this evidence, or None if it is to be built afresh.
+    """
 
     arms: Arms
     pulls: jax.Array
     total: jax.Array
     pending: jax.Array | None
+    cache: Any = None
 
     @property
     def evidence(self) -> Evidence:
@@ -26,7 +31,11 @@ class Snapshot(NamedTuple):
 
     def state(self, policy: Policy) -> State:
         """The state that the policy would have reached."""
-        return policy.init(self.arms, self.evidence).replace(pending=self.pending)
+        if self.cache is None:
+            return policy.init(self.arms, self.evidence).replace(pending=self.pending)
+        return (
+            Policy().init(self.arms, self.evidence).replace(pending=self.pending, cache=self.cache)
+        )
 
 
 class Beliefs(NamedTuple):
@@ -43,6 +52,12 @@ class Beliefs(NamedTuple):
     low: jax.Array
     high: jax.Array
     best: jax.Array
+
+
+@jax.jit
+def cache_after(prior: Prior, snapshot: Snapshot, arm: jax.Array, reward: jax.Array) -> Any:
+    """The prior's cache after one more reward, which for some costs far less than building it."""
+    return prior.update(snapshot.state(Thompson(prior)), arm, reward).cache
 
 
 @jax.jit

@@ -1,10 +1,23 @@
 """A denoiser that reads each arm's own evidence, and gives each arm a mixture."""
 
+from typing import Any, NamedTuple
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 _SMALL = nn.initializers.normal(0.01)
+
+
+class Summary(NamedTuple):
+    """What the trunk makes of the evidence: `factors` and `doubt` are `[W]`, the rest `[K]`."""
+
+    factors: jax.Array
+    doubt: jax.Array
+    predicted: jax.Array
+    shift: jax.Array
+    share: jax.Array
+    residual: jax.Array
 
 
 class EvidenceNetwork(nn.Module):
@@ -47,25 +60,12 @@ class EvidenceNetwork(nn.Module):
         self.head_output = nn.Dense(3 * self.components, kernel_init=_SMALL)
         self.follows = self.param("follows", nn.initializers.constant(0.5), (self.components,))
 
-    def __call__(
-        self,
-        shift: jax.Array,
-        share: jax.Array,
-        loc: jax.Array,
-        std: jax.Array,
-        top: jax.Array,
-        arms: jax.Array | slice,
-    ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The (logits, loc, log std) of the factors of some `arms` `[A]`, each `[M, A]`.
+    def __call__(self, shift: jax.Array, share: jax.Array, *ranges: jax.Array) -> Any:
+        """`head` on the `trunk`, for the first arm: enough to make the parameters."""
+        return self.head(self.trunk(shift, share, ranges[1]), *ranges, slice(1))
 
-        Args:
-            shift: `[K]`.
-            share: `[K]`.
-            loc: Each arm's mean over the history, `[K]`.
-            std: And its standard deviation, `[K]`.
-            top: And its ceiling, `[K]`.
-            arms: Indices.
-        """
+    def trunk(self, shift: jax.Array, share: jax.Array, std: jax.Array) -> Summary:
+        """Reads every arm's `shift` and `share`, given its `std` over the history; all `[K]`."""
         residual = shift = 5 * jnp.tanh(shift / 5)
         reader = self.loadings / std[:, None] ** 2
         doubt = 1 / (1 + share @ (reader * self.loadings))  # Each factor's variance, roughly.
@@ -77,7 +77,21 @@ class EvidenceNetwork(nn.Module):
             )
             predicted = self.loadings @ factors
             residual = shift - share * predicted
+        return Summary(factors, doubt, predicted, shift, share, residual)
 
+    def head(
+        self, summary: Summary, loc: jax.Array, std: jax.Array, top: jax.Array, arms: Any
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The (logits, loc, log std) of the factors of some `arms` `[A]`, each `[M, A]`.
+
+        Args:
+            summary: From `trunk`.
+            loc: Each arm's mean over the history, `[K]`.
+            std: And its standard deviation, `[K]`.
+            top: And its ceiling, `[K]`.
+            arms: Indices, or a slice.
+        """
+        factors, doubt, predicted, shift, share, residual = summary
         expected = (loc + predicted)[arms]
         unexplained = self.loadings[arms] ** 2 @ doubt / std[arms] ** 2
         own = [column[arms] for column in (shift, share, residual, loc, std)]

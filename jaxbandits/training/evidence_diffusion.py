@@ -71,7 +71,7 @@ def fit_evidence_diffusion_prior(
         loc, std = np.log(rate / (1 - rate)), np.minimum(std / (rate * (1 - rate)), 3)
 
     ones = jnp.ones(size)
-    params = jax.jit(model.init)(init_key, *[ones] * 5, jnp.arange(1))
+    params = jax.jit(model.init)(init_key, *[ones] * 5)
     limit = np.inf if noise_std is None else hidden_limit(history, noise_std)
     seen = np.where(history.counts > 0, history.means, alone.loc)
     ceiling = jnp.minimum(upper_ends(seen), limit)
