@@ -22,7 +22,8 @@ from jaxbandits.progress import Progress
 from jaxbandits.run import Carry, Outcome, Plan, Run, RunKeys, play, run_keys
 
 _SIMD_LANES = 16
-_MOST_ARMS_IN_LANES = 48  # More fill a vector by themselves.
+_FEWEST_RUNS_IN_LANES = 12
+_MOST_ARMS_IN_LANES = 30  # More fill vectors well enough by themselves.
 # The most runs in a chunk, and the most bytes of their states. More fall out of a CPU's cache.
 _LANE_CHUNK = (512, 2**17 + 2**15)
 _CPU_CHUNK = (128, 2**23)
@@ -228,7 +229,7 @@ def _on_cores(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
     """
     cores = cpu_cores()
     chunk = _chunk_size(runs, cores, sizes.state_bytes, _LANE_CHUNK)
-    in_lanes = sizes.arms <= _MOST_ARMS_IN_LANES and chunk >= _SIMD_LANES - 4
+    in_lanes = sizes.arms <= _MOST_ARMS_IN_LANES and chunk >= _FEWEST_RUNS_IN_LANES
     if in_lanes:
         chunk += -chunk % _SIMD_LANES
     else:

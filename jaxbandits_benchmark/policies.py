@@ -25,8 +25,11 @@ class Size(NamedTuple):
     rounds: int = 100
 
 
-SCALES = {"arms": (2, 10, 100, 5000), "runs": (1, 100, 10_000, 100_000)}
-SCALES["rounds"] = (100, 10_000, 100_000)  # type: ignore[assignment]
+SCALES = {
+    "arms": (2, 10, 100, 5000),
+    "runs": (1, 100, 10_000, 100_000),
+    "rounds": (100, 10_000, 100_000),
+}
 SCALED_POLICIES = ("ucb", "beta_ts", "gittins")
 MILLION_RUNS = Size(runs=1_000_000, rounds=1000)
 

@@ -50,8 +50,10 @@ def _decide_live(folder: Path, kind: Kind, prior: str) -> Timing:
         model = models.as_table(model)
         items = {str(name): {"x": x, "y": y} for name, (x, y) in enumerate(features)}
     bandit = jb.Bandit(model, items, horizon=5000, seed=0)
-    rewards = random.integers(2, size=_LIVE_ROUNDS).tolist()
-    times = [timed(lambda r=reward: bandit.update(bandit.choose(), r))[0] for reward in rewards]  # type: ignore[misc]
+    times = [
+        timed(lambda: bandit.update(bandit.choose(), int(random.integers(2))))[0]
+        for _ in range(_LIVE_ROUNDS)
+    ]
     return Timing(float(np.median(times)), times[0])
 
 

@@ -19,6 +19,8 @@ _SPEED_UPS = {
     **dict.fromkeys(("training the U-Net", "training the Flexible NN"), 2),
 }
 _ACCELERATOR_SPEED_UP = 5
+_SECONDS = {"live decision": 1e-3, "jaxbandits decide": 3, "--help": 0.5}
+_ACCELERATOR_SECONDS = {(200, 100, 5000): 30, (10, 500, 1000): 5}  # By (arms, runs, rounds).
 
 
 def same_regret(first: np.ndarray, second: np.ndarray) -> bool:
@@ -52,11 +54,7 @@ def speed_up_rows(rivals: Measured, on_cpu: bool) -> list[dict[str, Any]]:
                 "target": target,
                 "regret": float(regrets[0].mean()),
                 "their_regret": float(regrets[1].mean()),
-                "verdict": "regrets differ"
-                if not agrees
-                else "met"
-                if ratio >= target
-                else "missed",
+                "verdict": _verdict(ratio >= target) if agrees else "regrets differ",
             }
         )
     return rows
@@ -66,25 +64,23 @@ def limit_rows(measured: Measured) -> list[dict[str, Any]]:
     """A row for each measurement that has an upper limit."""
     rows = []
     for (work, size, _), timing in measured.items():
-        limits: dict[bool, tuple[str, Any, float]] = {
-            work == "live decision": ("seconds", timing.seconds, 1e-3),
-            work == "jaxbandits decide": ("seconds", timing.seconds, 3),
-            size == "--help": ("seconds", timing.seconds, 0.5),
-            size == size_of(*policies.MILLION_RUNS): ("MB", timing.peak_mb, 2000),
-            size == size_of(200, 100, 5000): ("seconds in all", timing.seconds * 500_000, 30),
-            size == size_of(10, 500, 1000): ("seconds in all", timing.seconds * 500_000, 5),
-        }
-        if True in limits:
-            unit, value, limit = limits[True]
-            verdict = "met" if value < limit else "missed"
-            rows.append(
-                {
-                    "work": work,
-                    "size": size,
-                    "unit": unit,
-                    "value": value,
-                    "limit": limit,
-                    "verdict": verdict,
-                }
-            )
+        if limited := _limited(work, size, timing):
+            unit, value, limit = limited
+            figures = {"unit": unit, "value": value, "limit": limit}
+            rows.append({"work": work, "size": size, **figures, "verdict": _verdict(value < limit)})
     return rows
+
+
+def _limited(work: str, size: str, timing: Timing) -> tuple[str, Any, float] | None:
+    """(unit, value, limit)."""
+    if size == size_of(*policies.MILLION_RUNS):
+        return "MB", timing.peak_mb, 2000
+    for (arms, runs, rounds), limit in _ACCELERATOR_SECONDS.items():
+        if size == size_of(arms, runs, rounds):
+            return "seconds in all", timing.seconds * runs * rounds, limit
+    seconds = _SECONDS.get(size) or _SECONDS.get(work)
+    return ("seconds", timing.seconds, seconds) if seconds else None
+
+
+def _verdict(is_met: bool) -> str:
+    return "met" if is_met else "missed"

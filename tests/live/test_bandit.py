@@ -297,3 +297,16 @@ def test_a_refused_call_changes_nothing(clicks, call, message):
 def test_bad_options_are_refused(gaussian_model, options, message):
     with pytest.raises(jb.InputError, match=message):
         jb.Bandit(gaussian_model, **options).update("a", 1)
+
+
+def test_single_rewards_and_their_sums_give_one_posterior():
+    model = trained(HISTORY, kind="gaussian_mixture")
+    one_by_one, at_once = jb.Bandit(model), jb.Bandit(model)
+    random = np.random.default_rng(0)
+    arms, rewards = random.choice(ARMS, 520).tolist(), random.normal(1.5, 1, 520)
+    for arm, reward in zip(arms, rewards, strict=True):
+        one_by_one.update(arm, reward)
+    at_once.update_totals(arms, rewards, 1)
+    followed, rebuilt = (model.prior.marginals(bandit.state) for bandit in (one_by_one, at_once))
+    assert_allclose(followed.mean, rebuilt.mean, atol=1e-4)
+    assert_allclose(followed.variance, rebuilt.variance, rtol=1e-3)
