@@ -10,7 +10,7 @@ from jaxbandits.experiments import past
 from jaxbandits.problems.altered import Altered, Unstructured
 from jaxbandits.training.dpt import random_history
 from jaxbandits.training.loop import train
-from jaxbandits.training.ranges import hidden_limit
+from jaxbandits.training.ranges import hidden_limits
 from jaxbandits.training.resampling import resample_sequences
 
 KEY = jax.random.key(0)
@@ -225,13 +225,14 @@ def test_structure_is_learned_from_binary_rewards(two_kinds):
     assert_allclose(prior.mean(state), [0.7] * 3 + [0.2] * 3, atol=0.1)
 
 
-@pytest.mark.parametrize("limit", [0.9, np.inf])
-def test_a_limit_is_found_behind_noise_only_where_there_is_one(limit):
-    random = np.random.default_rng(0)
-    is_good = random.uniform(size=(4000, 40)) < 0.3
-    means = np.minimum(np.where(is_good, 0.9, 0.2) + 0.1 * random.normal(size=is_good.shape), limit)
-    counts = random.integers(0, 3, means.shape)
-    seen = means + 0.1 * random.normal(size=means.shape) / np.sqrt(np.maximum(counts, 1))
-    found = hidden_limit(jb.TaskHistory.of(seen, np.arange(len(seen)), counts), 0.1)
+@pytest.mark.parametrize(("top", "lower"), [(1.0, 0.85), (1.0, 1.0), (np.inf, np.inf)])
+def test_limits_are_found_behind_noise_only_where_there_are_some(top, lower):
+    random, shape = np.random.default_rng(0), (4000, 40)
+    limits, levels = np.repeat([[top, lower], [1.0, min(lower, 1.0)]], 20, axis=1)
+    is_good = random.uniform(size=shape) < 0.3
+    means = np.minimum(np.where(is_good, levels, 0.1) + 0.1 * random.normal(size=shape), limits)
+    counts = random.integers(0, 3, shape)
+    seen = means + 0.1 * random.normal(size=shape) / np.sqrt(np.maximum(counts, 1))
+    found = hidden_limits(jb.TaskHistory.of(seen, np.arange(len(seen)), counts), 0.1)
     # A fifth of the noise; the highest values seen are three times the noise above the limit.
-    assert found == pytest.approx(limit, abs=0.02)
+    assert found == pytest.approx(limits, abs=0.02)

@@ -15,7 +15,7 @@ from jaxbandits.sampling import host_generator
 from jaxbandits.training.gaussian import fit_diagonal_gaussian
 from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
 from jaxbandits.training.random_evidence import halving_pulls, held_out_loss, random_evidence
-from jaxbandits.training.ranges import hidden_limit, upper_ends
+from jaxbandits.training.ranges import hidden_limits, upper_ends
 
 DEFAULT_TRAINING = TrainingConfig(
     steps=6000,
@@ -72,9 +72,9 @@ def fit_evidence_diffusion_prior(
 
     ones = jnp.ones(size)
     params = jax.jit(model.init)(init_key, *[ones] * 5)
-    limit = np.inf if noise_std is None else hidden_limit(history, noise_std)
+    limits = np.inf if noise_std is None else hidden_limits(history, noise_std)
     seen = np.where(history.counts > 0, history.means, alone.loc)
-    ceiling = jnp.minimum(upper_ends(seen), limit)
+    ceiling = jnp.minimum(upper_ends(seen), limits)
     spread = float(np.sqrt(np.mean(alone.scale**2)))
     blur = 2 * spread * _RESOLUTION
     start = EvidenceDiffusionPrior(

@@ -6,7 +6,9 @@ from scipy import optimize, special
 from jaxbandits.history import TaskHistory
 
 _WINDOW = 6.0  # In standard errors, down from the highest noisy values.
-_MARGIN = 0.05  # Likewise. Too low a limit lets a policy settle too soon; too high costs little.
+_CLEARLY_LOWER = 0.3  # Likewise.
+_MARGIN = 0.05  # Likewise. Fits err low, and a low limit lets a policy settle too soon.
+_TIERS = 3
 _FEWEST_CELLS = 500
 _EDGES = np.linspace(0, 10, 201)
 _CENTRES = (_EDGES[1:] + _EDGES[:-1]) / 2
@@ -22,26 +24,45 @@ def upper_ends(means: np.ndarray) -> np.ndarray:
     return np.minimum(ends[:-1], ends[-1])
 
 
-def hidden_limit(history: TaskHistory, noise_std: float) -> float:
-    """A hard limit that noise has blurred, such as a perfect score, or infinity if none shows.
+def hidden_limits(history: TaskHistory, noise_std: float) -> np.ndarray:
+    """Hard limits that noise has blurred, such as a perfect score: `[K]`, infinite if none shows.
 
-    Means that pile up at a limit skew their noisy values. So the top values are fitted by one
-    Gaussian and by two, each cut off at a limit or not. The best fit wins, with twice the Bayesian
-    information criterion's price for a parameter, since none of these is exactly true.
+    The limit of the arms that reach highest holds for all. Lower tiers of arms may show their own,
+    which spares a policy from trying them all in the hope of a perfect one.
     """
     means, counts = np.asarray(history.means, np.float64), np.asarray(history.counts, np.float64)
-    is_noisy = (counts > 0) & np.isfinite(counts)
+    is_noisy, limits = (counts > 0) & np.isfinite(counts), np.full(means.shape[1], np.inf)
     if is_noisy.sum() < _FEWEST_CELLS:
-        return np.inf
+        return limits
     typical_count = np.quantile(counts[is_noisy], 0.1)
     unit = noise_std / np.sqrt(typical_count)
     floor = np.quantile(means[is_noisy], 0.999) - _WINDOW * unit
-    chosen = _of_highest_arms(np.where(is_noisy, means - floor, 0))
-    if chosen.sum() < _FEWEST_CELLS:
+    heights = np.where(is_noisy, (means - floor) / unit, 0)
+    for tier in range(_TIERS):
+        arms = _highest_arms(heights)
+        chosen = arms & (heights > 0)
+        limit = _fitted_limit(heights[chosen], typical_count / counts[chosen])
+        if tier == 0:
+            limits[:] = limit
+        elif limit < limits.max() - _CLEARLY_LOWER:
+            limits[arms] = limit
+        heights = np.where(arms, 0, heights)
+        if np.isinf(limits[0]) or not np.any(heights > 0):
+            break
+    return floor + unit * (limits + _MARGIN)
+
+
+def _fitted_limit(values: np.ndarray, variances: np.ndarray) -> float:
+    """The limit behind `values` above 0 that have noise of these `variances`, or infinity.
+
+    Means that pile up at a limit skew their noisy values. So these are fitted by one Gaussian and
+    by two, each cut off at a limit or not. The best fit wins, with twice the Bayesian information
+    criterion's price for a parameter, since none of these is exactly true.
+    """
+    if len(values) < _FEWEST_CELLS:
         return np.inf
-    values = (means[chosen] - floor) / unit
     # Errors are rounded to a few kinds, and none is finer than the histogram can show.
-    log_errors = np.round(np.log(np.maximum(typical_count / counts[chosen], 0.01)) * 5) / 10
+    log_errors = np.round(np.log(np.maximum(variances, 0.01)) * 5) / 10
     log_errors, kinds = np.unique(log_errors, return_inverse=True)
     cells, *_ = np.histogram2d(kinds, values, [np.arange(len(log_errors) + 1), _EDGES])
     errors, centre = np.exp(log_errors)[:, None], values.mean()
@@ -56,16 +77,16 @@ def hidden_limit(history: TaskHistory, noise_std: float) -> float:
 
     starts = [centre, -0.3], [centre, -0.7, centre - 1.5, -0.3, -1.0], [centre, -0.7, -1, -0.3, 1]
     fits = [fit(parts, limit) for parts in starts for limit in ([], [centre + 1.0])]
-    return float(floor + unit * (min(fits)[1] + _MARGIN))
+    return float(min(fits)[1])
 
 
-def _of_highest_arms(heights: np.ndarray) -> np.ndarray:
-    """The cells `[N, K]` above 0, in the arms whose average of those is not clearly lower."""
+def _highest_arms(heights: np.ndarray) -> np.ndarray:
+    """The arms `[K]` whose average of their `heights` `[N, K]` above 0 is not clearly lower."""
     is_high = heights > 0
     sizes = np.maximum(is_high.sum(axis=0), 1)
     averages = np.sum(heights, axis=0, where=is_high) / sizes
     slack = 3 * heights[is_high].std() / np.sqrt(sizes)
-    return is_high & (averages + slack >= np.max(averages - slack))
+    return is_high.any(axis=0) & (averages + slack >= np.max(averages - slack))
 
 
 def _log_density(parts: np.ndarray, limit: float, errors: np.ndarray) -> np.ndarray:
