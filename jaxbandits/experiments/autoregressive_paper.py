@@ -86,7 +86,7 @@ def figure5(workspace: Workspace) -> Report:
     coverage = uncertainty.coverage_rows(
         workspace,
         {name: (prior, problem) for name, prior in priors.items()},
-        tasks=workspace.sized(quick=8, reduced=96, paper=200),
+        tasks=workspace.sized(quick=8, reduced=200, paper=200),
         draws=workspace.sized(quick=40, reduced=100, paper=250),
     )
     figure, axes = plotting.panels(2, 2)
