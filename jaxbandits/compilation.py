@@ -11,6 +11,11 @@ CPU_OPTIONS = {
     # jax 0.10 otherwise drops the barriers of `map_lanes` before it fuses.
     "xla_disable_hlo_passes": "cse_barrier_expander",
 }
+ONE_CORE_OPTIONS = {
+    **CPU_OPTIONS,
+    # The default order hands tiny kernels to any idle thread, which takes longer than they do.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 
 
 def on_cpu() -> bool:

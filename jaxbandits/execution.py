@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbandits.compilation import CPU_OPTIONS, on_cpu
+from jaxbandits.compilation import ONE_CORE_OPTIONS, on_cpu
 from jaxbandits.lanes import map_lanes
 from jaxbandits.policy import Policy
 from jaxbandits.problems.base import Problem, Task
@@ -28,6 +28,7 @@ _MOST_ARMS_IN_LANES = 30  # More fill vectors well enough by themselves.
 _LANE_CHUNK = (512, 2**17 + 2**15)
 _CPU_CHUNK = (128, 2**23)
 _ACCELERATOR_CHUNK = (2**16, 2**28)
+_FIRST_STRETCH = 4  # Rounds. Later ones are sized by time.
 _STRETCH_SECONDS = 0.7
 
 
@@ -194,31 +195,37 @@ def _on_devices(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
     return Player(play_chunk, chunk, 1, plan.horizon)
 
 
-@partial(jax.jit, compiler_options=CPU_OPTIONS, static_argnames="plan")
-def _start(job: Job, numbers: jax.Array, plan: Plan) -> tuple[_Setting, Carry]:
-    settings = jax.vmap(job.setting)(numbers)
-    return settings, jax.vmap(lambda setting: job.run(setting, plan).start())(settings)
+_on_a_core = partial(jax.jit, static_argnames=("plan", "axis"), compiler_options=ONE_CORE_OPTIONS)
+"""For the parts of a chunk, between which runs lie along `axis`: 0, or -1 for `map_lanes`."""
 
 
-@partial(jax.jit, compiler_options=CPU_OPTIONS, static_argnames=("plan", "in_lanes"))
+@_on_a_core
+def _start(job: Job, numbers: jax.Array, plan: Plan, axis: int) -> tuple[_Setting, Carry]:
+    def start(number: jax.Array) -> tuple[_Setting, Carry]:
+        setting = job.setting(number)
+        return setting, job.run(setting, plan).start()
+
+    return jax.vmap(start, out_axes=axis)(numbers)
+
+
+@_on_a_core
 def _advance(
-    job: Job, settings: _Setting, carry: Carry, first: int, last: int, plan: Plan, in_lanes: bool
+    job: Job, settings: _Setting, carry: Carry, first: int, last: int, plan: Plan, axis: int
 ) -> Carry:
-    over_runs, axis = (map_lanes, -1) if in_lanes else (jax.vmap, 0)
-    settings, carry = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, axis), (settings, carry))
+    over_runs = jax.vmap if axis == 0 else map_lanes
 
     def step(index: jax.Array, carry: Carry) -> Carry:
         return over_runs(lambda setting, carry: job.run(setting, plan).step(index, carry))(
             settings, carry
         )
 
-    carry = jax.lax.fori_loop(first, last, step, carry)
-    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, axis, 0), carry)
+    return jax.lax.fori_loop(first, last, step, carry)
 
 
-@partial(jax.jit, compiler_options=CPU_OPTIONS, static_argnames="plan")
-def _finish(job: Job, settings: _Setting, carry: Carry, plan: Plan) -> Outcome:
-    return jax.vmap(lambda setting, carry: job.run(setting, plan).finish(carry))(settings, carry)
+@_on_a_core
+def _finish(job: Job, settings: _Setting, carry: Carry, plan: Plan, axis: int) -> Outcome:
+    finish = jax.vmap(lambda setting, carry: job.run(setting, plan).finish(carry), axis)
+    return finish(settings, carry)
 
 
 def _on_cores(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
@@ -229,35 +236,33 @@ def _on_cores(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
     """
     cores = cpu_cores()
     chunk = _chunk_size(runs, cores, sizes.state_bytes, _LANE_CHUNK)
-    in_lanes = sizes.arms <= _MOST_ARMS_IN_LANES and chunk >= _FEWEST_RUNS_IN_LANES
-    if in_lanes:
-        chunk += -chunk % _SIMD_LANES
+    if sizes.arms <= _MOST_ARMS_IN_LANES and chunk >= _FEWEST_RUNS_IN_LANES:
+        chunk, axis = chunk + -chunk % _SIMD_LANES, -1
     else:
-        chunk = _chunk_size(runs, cores, sizes.state_bytes, _CPU_CHUNK)
+        chunk, axis = _chunk_size(runs, cores, sizes.state_bytes, _CPU_CHUNK), 0
     job = jax.device_put(job)
     with ThreadPoolExecutor(cores) as pool:
-        # Each part compiles while the next is traced.
-        lowered = _start.lower(job, np.zeros(chunk, np.int32), plan)
+        # Each part compiles while the next is traced. `jit` then finds them ready.
+        lowered = _start.lower(job, np.zeros(chunk, np.int32), plan, axis)
         parts, started = [pool.submit(lowered.compile)], (job, *lowered.out_info)
-        parts.append(pool.submit(_advance.lower(*started, 0, 0, plan, in_lanes).compile))
-        parts.append(pool.submit(_finish.lower(*started, plan).compile))
-    start, advance, finish = (part.result() for part in parts)
-    length = 4
+        parts.append(pool.submit(_advance.lower(*started, 0, 0, plan, axis).compile))
+        parts.append(pool.submit(_finish.lower(*started, plan, axis).compile))
+    length = _FIRST_STRETCH
 
     def play_chunk(numbers: np.ndarray, report: Callable[[int], None]) -> Outcome:
         nonlocal length
-        (settings, carry), first = start(job, numbers), 0
+        (settings, carry), first = _start(job, numbers, plan, axis), 0
         while first < plan.horizon:
             last, began = min(first + length, plan.horizon), time.perf_counter()
-            carry = jax.block_until_ready(advance(job, settings, carry, first, last))
+            carry = jax.block_until_ready(_advance(job, settings, carry, first, last, plan, axis))
             report(last - first)
             length = math.ceil((last - first) * _STRETCH_SECONDS / (time.perf_counter() - began))
             first = last
-        return jax.device_get(finish(job, settings, carry))
+        return jax.device_get(_finish(job, settings, carry, plan, axis))
 
     # jaxlib's batched LAPACK kernels wait for XLA's threads from inside one, so as many
     # concurrent calls as cores deadlock.
-    uses_lapack = any("custom-call" in part.as_text() for part in (start, advance, finish))
+    uses_lapack = any("custom-call" in part.result().as_text() for part in parts)
     return Player(play_chunk, chunk, 1 if uses_lapack else cores, plan.horizon)
 
 

@@ -68,6 +68,7 @@ class Carry(NamedTuple):
         regret: So far.
         reward: So far.
         curve: `[P]`, filled up to this round.
+        best: The best available mean in each context, `[C]`, kept so that it is found once.
     """
 
     state: State
@@ -76,6 +77,7 @@ class Carry(NamedTuple):
     regret: RunningSum
     reward: RunningSum
     curve: jax.Array
+    best: jax.Array
 
 
 class Plan(NamedTuple):
@@ -105,17 +107,17 @@ class Run(Node):
     def _rounds(self) -> np.ndarray:
         return curve_rounds(self.plan.horizon, self.plan.points)
 
-    def _gap(self, context: jax.Array, arm: jax.Array) -> jax.Array:
-        means = jnp.atleast_2d(self.task.means)
-        best = jnp.where(self.task.arms.available, means, -jnp.inf).max(axis=-1)
-        return best[context] - means[context, arm]
+    @property
+    def _means(self) -> jax.Array:
+        return jnp.atleast_2d(self.task.means)
 
     def start(self) -> Carry:
         """Before the first round."""
         state, pulls = self.policy.init(self.task.arms), jnp.zeros(self.task.arms.size, jnp.int32)
         reported = (state, pulls) if self.plan.batch_size > 1 else None
         curve = jnp.zeros(len(self._rounds), jnp.float32)
-        return Carry(state, reported, pulls, RunningSum.of(0), RunningSum.of(0), curve)
+        best = jnp.where(self.task.arms.available, self._means, -jnp.inf).max(axis=-1)
+        return Carry(state, reported, pulls, RunningSum.of(0), RunningSum.of(0), curve, best)
 
     def step(self, index: jax.Array, carry: Carry) -> Carry:
         """Plays the round with this index, counted from 0."""
@@ -129,10 +131,11 @@ class Run(Node):
             pending = (carry.pulls - reported[1]).astype(jnp.float32)
             known = reported[0].replace(context=context, pending=pending)
         arm = policy.choose(draws.fold_in(keys.policy, index), known)
-        mean = jnp.atleast_2d(task.means)[context, arm]
+        mean = self._means[context, arm]
         reward = problem.reward(reward_key(keys, arm, carry.pulls[arm]), mean)
-        regret, point = carry.regret.add(self._gap(context, arm)), index // int(self._rounds[0])
-        return Carry(
+        regret = carry.regret.add(carry.best[context] - mean)
+        point = jax.lax.div(index, int(self._rounds[0]))
+        return carry._replace(
             state=policy.update(state, arm, reward),
             reported=reported,
             pulls=carry.pulls + (jnp.arange(task.arms.size) == arm),
@@ -144,7 +147,8 @@ class Run(Node):
     def finish(self, carry: Carry) -> Outcome:
         """After the last round."""
         key = draws.fold_in(self.keys.policy, self.plan.horizon)
-        simple_regret = self._gap(carry.state.context, self.policy.recommend(key, carry.state))
+        context, arm = carry.state.context, self.policy.recommend(key, carry.state)
+        simple_regret = carry.best[context] - self._means[context, arm]
         # XLA may compute the best mean twice, with different rounding.
         is_best = simple_regret <= 1e-6 * jnp.abs(self.task.means).max()
         simple_regret = jnp.where(is_best, 0, simple_regret)

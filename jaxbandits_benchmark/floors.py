@@ -1,4 +1,4 @@
-"""How far kernels are from their arithmetic floor: their products and hashes at full speed."""
+"""How far kernels are from their arithmetic floor: all their operations at the peak rate."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxbandits as jb
-from jaxbandits import draws
 from jaxbandits.compilation import on_cpu, tuned_jit
 from jaxbandits.execution import cpu_cores
 from jaxbandits.experiments.study import Kind
@@ -20,12 +19,20 @@ from jaxbandits_benchmark import policies
 from jaxbandits_benchmark.timing import fastest, timed
 
 _REPEATS = 500
+_NOT_ARITHMETIC = frozenset(
+    (
+        *("broadcast_in_dim", "reshape", "squeeze", "transpose", "concatenate", "stack", "unstack"),
+        *("slice", "split", "pad", "gather", "dynamic_slice", "dynamic_update_slice", "iota"),
+        *("convert_element_type", "stop_gradient", "random_wrap", "random_unwrap"),
+    )
+)
 
 
 def operations(function: Callable[[jax.Array], Any]) -> np.ndarray:
-    """The (multiply-adds, hashes) that one more key adds to `vmap(function)`.
+    """The (multiply-adds, other operations) that one more key adds to `vmap(function)`.
 
-    The body of a `while_loop` counts once, which is the least that it runs.
+    An exponential counts as one operation and a `while_loop`'s body counts once, so this is a
+    lower bound.
     """
     one, two = (
         _count(jax.make_jaxpr(jax.vmap(function))(jax.random.split(jax.random.key(0), size)))
@@ -37,74 +44,69 @@ def operations(function: Callable[[jax.Array], Any]) -> np.ndarray:
 def _count(traced: Any) -> np.ndarray:
     total = np.zeros(2)
     for equation in traced.eqns:
-        if equation.primitive.name == "dot_general":
+        name = equation.primitive.name
+        if inner := [value for value in equation.params.values() if hasattr(value, "eqns")]:
+            total += equation.params.get("length", 1) * sum(map(_count, inner))
+        elif name == "dot_general":
             (contracted, _), _ = equation.params["dimension_numbers"]
             depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
             total[0] += depth * equation.outvars[0].aval.size
-        elif equation.params.get("name") == "_threefry":
-            total[1] += equation.outvars[0].aval.size
-        else:
-            inner = [value for value in equation.params.values() if hasattr(value, "eqns")]
-            total += equation.params.get("length", 1) * sum(map(_count, inner))
+        elif name not in _NOT_ARITHMETIC:
+            total[1] += max(value.aval.size for value in (*equation.invars, *equation.outvars))
     return total
 
 
-def _least_seconds(step: Callable[[jax.Array], jax.Array], start: jax.Array) -> float:
-    """Per call of `step`, with every core or the accelerator doing nothing else."""
-    repeat = tuned_jit(lambda start: jax.lax.fori_loop(0, _REPEATS, lambda _, x: step(x), start))
-    workers = cpu_cores() if on_cpu() else 1
+def _operation_seconds() -> float:
+    """Per multiply-add of a matrix product in cache, on every core or on the accelerator."""
+    size, workers = (128, cpu_cores()) if on_cpu() else (4096, 1)
+    arrays = jnp.full((size, size), 1 / size), jnp.ones((size, 2 * size))
+
+    @tuned_jit
+    def repeat(matrix: jax.Array, start: jax.Array) -> jax.Array:
+        # Twice a turn, so that no result has to be copied back.
+        return jax.lax.fori_loop(0, _REPEATS, lambda _, x: matrix @ (matrix @ x), start)
+
     with ThreadPoolExecutor(workers) as pool:
 
         def everywhere() -> object:
-            return list(pool.map(lambda _: repeat(start).block_until_ready(), range(workers)))
+            return list(pool.map(lambda _: repeat(*arrays).block_until_ready(), range(workers)))
 
         everywhere()
-        return fastest(lambda: timed(everywhere))[0] / (_REPEATS * workers)
-
-
-def unit_seconds() -> np.ndarray:
-    """The least time for (a multiply-add, a hash), each measured in a loop of nothing else."""
-    size = 256 if on_cpu() else 4096
-    square, key = jnp.full((size, size), 1 / size), jax.random.key(0)
-
-    def hashed(words: jax.Array) -> jax.Array:
-        return words ^ draws.bits(draws.fold_in(key, words[0]), words.shape)
-
-    return np.array(
-        [
-            _least_seconds(lambda matrix: matrix @ matrix, square) / size**3,
-            _least_seconds(hashed, jnp.zeros(size**2 // 4, jnp.uint32)) / (size**2 // 4),
-        ]
-    )
+        return fastest(lambda: timed(everywhere))[0] / (4 * size**3 * _REPEATS * workers)
 
 
 def _per_decision(policy: jb.Policy, problem: jb.Problem) -> np.ndarray:
-    def rounds(count: int) -> np.ndarray:
-        def play(key: jax.Array) -> Any:
-            run = Run(policy, problem, problem.sample(key), jb.run_keys(key, 0), Plan(1))
-            return run.step(jnp.array(0), run.start()) if count else run.start()
+    """Of the second round, since the first starts from a state that all runs share."""
 
-        return operations(play)
+    def play(key: jax.Array, rounds: int) -> Any:
+        run = Run(policy, problem, problem.sample(key), jb.run_keys(key, 0), Plan(rounds))
+        carry = run.start()
+        for index in jnp.arange(rounds):
+            carry = run.step(index, carry)
+        return carry
 
-    return rounds(1) - rounds(0)
+    return operations(lambda key: play(key, 2)) - operations(lambda key: play(key, 1))
 
 
 def floor_rows(folder: Path, seconds: dict[tuple[str, Kind], float]) -> list[dict[str, Any]]:
     """A row for each of these policies, given its measured seconds per decision."""
-    units, rows = unit_seconds(), []
+    each, rows = _operation_seconds(), []
     for (name, kind), measured in seconds.items():
         policy: Any
         policy, problem = policies.built(folder, kind, name, rounds=1000)
-        counts = _per_decision(policy, problem) * (policy.prior.length if name == "psar" else 1)
+        counts = _per_decision(policy, problem)
+        if name == "psar":  # Its loop is all that it does beyond a policy with no prior.
+            counts += (policy.prior.length - 1) * (counts - _per_decision(jb.EvenSplit(), problem))
+        floor = float(counts.sum() * each)
         rows.append(
             {
                 "policy": name,
                 "on": str(kind),
                 "multiply_adds": int(counts[0]),
-                "hashes": int(counts[1]),
-                "floor_seconds": float(counts @ units),
+                "other_operations": int(counts[1]),
+                "floor_seconds": floor,
                 "seconds": measured,
-                "times_floor": measured / float(counts @ units),
+                "times_floor": measured / floor,
             }
         )
     return rows

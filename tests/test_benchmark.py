@@ -11,7 +11,6 @@ from jaxbandits.launch.main import main
 from numpy.testing import assert_allclose
 
 import jaxbandits as jb
-from jaxbandits import draws
 from jaxbandits.experiments.catalog import POLICIES
 from jaxbandits.experiments.learning import PRIORS
 from jaxbandits_benchmark import floors, models, policies, rivals, suite, targets
@@ -61,10 +60,11 @@ def test_a_speed_up_counts_only_with_the_same_regret():
 
 def test_operations_are_counted_per_run():
     def function(key):
-        shared = jnp.ones((7, 7)) @ jnp.ones((7, 7))
-        return jax.lax.scan(lambda x, _: (shared @ x, None), draws.normal(key, (7,)), length=3)
+        shared, own = jnp.ones((7, 7)) @ jnp.ones((7, 7)), jax.random.key_data(key)[0]
+        start = jnp.full(7, own, jnp.float32)
+        return jax.lax.scan(lambda x, _: (jnp.tanh(shared @ x), None), start, length=3)
 
-    assert floors.operations(function).tolist() == [3 * 49, 7]
+    assert floors.operations(function).tolist() == [3 * 49, 3 * 7]
 
 
 def random_like(params):

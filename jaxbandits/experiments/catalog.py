@@ -147,9 +147,9 @@ _DEFAULT_POLICIES: dict[Kind, tuple[str, ...]] = {
 # Rough seconds per decision on 2 cores, from the arms and the horizon. They are constants, not
 # timings, so that the same command picks the same policies on every machine.
 _DECISION_SECONDS: dict[str, Callable[[int, int], float]] = {
-    "diffts": lambda arms, horizon: 5e-5 + 4e-7 * arms,
+    "diffts": lambda arms, horizon: 2e-5 + 3e-7 * arms,
     "gts_full": lambda arms, horizon: 3e-10 * arms**2,
-    "psar": lambda arms, horizon: 3e-5 * arms,
+    "psar": lambda arms, horizon: 1.4e-5 * arms,
     "psar_transformer": lambda arms, horizon: 3e-8 * arms * horizon**2,
 }
 _BUDGET_SECONDS = 600
