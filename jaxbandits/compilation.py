@@ -23,6 +23,7 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def tuned_jit(function: Callable[..., Any]) -> Any:
+def tuned_jit(function: Callable[..., Any], has_tiny_kernels: bool = False) -> Any:
     """`jax.jit` with the options that suit this machine. It starts JAX, so not for import time."""
-    return jax.jit(function, compiler_options=CPU_OPTIONS if on_cpu() else None)
+    options = ONE_CORE_OPTIONS if has_tiny_kernels else CPU_OPTIONS
+    return jax.jit(function, compiler_options=options if on_cpu() else None)

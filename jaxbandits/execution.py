@@ -262,7 +262,7 @@ def _on_cores(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
 
     # jaxlib's batched LAPACK kernels wait for XLA's threads from inside one, so as many
     # concurrent calls as cores deadlock.
-    uses_lapack = any("custom-call" in part.result().as_text() for part in parts)
+    uses_lapack = any("custom-call" in str(part.result().as_text()) for part in parts)
     return Player(play_chunk, chunk, 1 if uses_lapack else cores, plan.horizon)
 
 

@@ -17,7 +17,6 @@ import jaxbandits as jb
 T = TypeVar("T")
 
 _ENOUGH_SECONDS = 1.0
-_MOST_REPEATS = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,9 +87,9 @@ def timed(function: Callable[[], T]) -> tuple[float, T]:
 
 
 def fastest(function: Callable[[], tuple[float, T]]) -> tuple[float, T]:
-    """The least (seconds, result) of up to five calls; one is enough if it takes a second."""
+    """The least (seconds, result) of as many calls as take a second in all."""
     tries = [function()]
-    while len(tries) < _MOST_REPEATS and sum(seconds for seconds, _ in tries) < _ENOUGH_SECONDS:
+    while sum(seconds for seconds, _ in tries) < _ENOUGH_SECONDS:
         tries.append(function())
     return min(tries, key=lambda attempt: attempt[0])
 

@@ -276,8 +276,9 @@ class Bandit:
             np.float32
         )
         pending = tally.pending.astype(np.float32) if tally.pending.any() else None
-        arrays: Any = (self._features, offered, count, total, pending)
-        return steps.Snapshot(Arms(*arrays[:2]), *arrays[2:], self._cache)
+        # Host arrays go straight into the compiled steps, which is quicker than sending them first.
+        arms = Arms(self._features, offered)  # type: ignore[arg-type]
+        return steps.Snapshot(arms, count, total, pending, self._cache)  # type: ignore[arg-type]
 
     def _start(self, positions: list[int]) -> list[str]:
         self._tally.pending[positions] += 1

@@ -60,9 +60,11 @@ class EvidenceNetwork(nn.Module):
         self.head_output = nn.Dense(3 * self.components, kernel_init=_SMALL)
         self.follows = self.param("follows", nn.initializers.constant(0.5), (self.components,))
 
-    def __call__(self, shift: jax.Array, share: jax.Array, *ranges: jax.Array) -> Any:
-        """`head` on the `trunk`, for the first arm: enough to make the parameters."""
-        return self.head(self.trunk(shift, share, ranges[1]), *ranges, slice(1))
+    def __call__(
+        self, shift: jax.Array, share: jax.Array, loc: jax.Array, std: jax.Array, top: jax.Array
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """`head` on the `trunk`, for every arm."""
+        return self.head(self.trunk(shift, share, std), loc, std, top, slice(None))
 
     def trunk(self, shift: jax.Array, share: jax.Array, std: jax.Array) -> Summary:
         """Reads every arm's `shift` and `share`, given its `std` over the history; all `[K]`."""

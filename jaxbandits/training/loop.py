@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +20,7 @@ Loss = Callable[[Any, jax.Array, Any], jax.Array]
 """(params, key, batch) -> the mean loss over the batch's rows."""
 
 _VALIDATION_ROWS = 2048
+_TINY_NETWORK = 20_000  # Weights.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,8 +103,9 @@ def train(
     optimizer = optimizer or config.optimizer()
     judge = validation_loss or loss
     step_key, row_key, validation_key = jax.random.split(key, 3)
+    is_tiny = sum(np.size(leaf) for leaf in jax.tree.leaves(params)) < _TINY_NETWORK
 
-    @tuned_jit
+    @partial(tuned_jit, has_tiny_kernels=is_tiny)
     def advance(
         carry: Any, training: Any, cumulative: jax.Array, first: int, last: int
     ) -> tuple[Any, jax.Array]:
