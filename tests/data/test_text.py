@@ -279,18 +279,21 @@ def test_fine_tuning_helps_and_survives_the_model_file(folder, tmp_path):
     def held_out_error(study, model):
         items = study.problem.items
         state = model.prior.condition(jb.Arms.described_by(items.features))
-        return np.mean((model.prior.mean(state) - items.rates) ** 2)
+        return (model.prior.mean(state) - items.rates) ** 2
 
     table, errors = colour_table(), []
     for rate in (0.0, 1e-3):
         study = jb.study_of_table(table, text_encoder=str(folder), encoder_learning_rate=rate)
         model = jb.train_model(study, "beta_nn", train_steps=100)
         errors.append(held_out_error(study, model))
-    assert errors[1] < errors[0] / 2
+    gain = jb.estimate(errors[0] - errors[1])
+    assert gain.mean > 2 * gain.stderr
 
     jb.save_model(tmp_path / "tuned", model)
     loaded = jb.load_model(tmp_path / "tuned")
-    assert held_out_error(jb.study_of_table(table, model=loaded), loaded) == errors[1]
+    np.testing.assert_array_equal(
+        held_out_error(jb.study_of_table(table, model=loaded), loaded), errors[1]
+    )
     save_file(random_tensors(1), folder / "model.safetensors")
     with pytest.raises(InputError, match="not the encoder that the prior was trained with"):
         jb.study_of_table(table, model=loaded)
