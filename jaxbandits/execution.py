@@ -202,7 +202,8 @@ _on_a_core = partial(jax.jit, static_argnames=("plan", "axis"), compiler_options
 @_on_a_core
 def _start(job: Job, numbers: jax.Array, plan: Plan, axis: int) -> tuple[_Setting, Carry]:
     def start(number: jax.Array) -> tuple[_Setting, Carry]:
-        setting = job.setting(number)
+        # Or XLA might round the means one way for the best of them, and another for the rest.
+        setting = jax.lax.optimization_barrier(job.setting(number))
         return setting, job.run(setting, plan).start()
 
     return jax.vmap(start, out_axes=axis)(numbers)
