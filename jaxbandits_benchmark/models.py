@@ -66,8 +66,10 @@ def time_training(fit: Callable[[Progress], object]) -> Timing:
     if not reports:
         return Timing(seconds)
     steps, times = np.array(list(reports.items())).T
-    per_step = (times[-1] - times[1]) / (steps[-1] - steps[1])
-    return Timing(per_step, seconds - steps[-1] * per_step)
+    # A fit that stops early still ends by reporting all of its steps.
+    last = -2 if len(steps) > _CHECKS + 1 else -1
+    per_step = (times[last] - times[1]) / (steps[last] - steps[1])
+    return Timing(per_step, seconds - (times[-1] - times[1]) - steps[1] * per_step)
 
 
 def loaded(folder: Path, kind: Kind, prior: str) -> jb.Model:

@@ -46,6 +46,17 @@ def test_the_command_measures_in_fresh_processes_and_says_what_it_skipped(
         main(["benchmark", "--sections=everything", f"--out={tmp_path}"])
 
 
+def test_a_fit_that_stops_early_is_timed_by_the_steps_that_it_took(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+
+    def fit(progress):
+        for done, now[0] in ((0, 0.0), (10, 15.0), (20, 25.0), (30, 35.0), (100, 45.0)):
+            progress(done, 100)
+
+    assert models.time_training(fit) == Timing(seconds=1.0, compile_seconds=5.0)
+
+
 def test_a_speed_up_counts_only_with_the_same_regret():
     ours, alike = np.random.default_rng(0).normal(10, 1, (2, 400))
     measured = {

@@ -67,7 +67,7 @@ class EvidenceDiffusionPrior(Prior):
         loc, var = (x[0] for x in alone.unconstrained())
         return (loc - self.loc) / self._centre_and_scale[1], jnp.clip(1 - var / self.std**2, 0, 1)
 
-    # The `jit`s here are traced once for their many uses, which halves the time to a first draw.
+    # The `jit`s here are so that a draw traces each of these once, and not at every use.
     @jax.jit
     def _summarize(self, *inputs: jax.Array) -> Any:
         return self.network.apply(self.params, *inputs, method="trunk")
