@@ -59,6 +59,11 @@ class Marginals(Node):
         """Means on the scale of `unconstrained`."""
         raise NotImplementedError
 
+    @staticmethod
+    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
+        """`means`, moved up by an `amount` on the scale of `unconstrained`."""
+        raise NotImplementedError
+
     def _average(self, values: jax.Array) -> jax.Array:
         return _fold(jnp.add, jnp.exp(self.log_weights) * values)
 
@@ -108,6 +113,17 @@ class Marginals(Node):
         total = _logsumexp(joint)
         return posterior.replace(log_weights=joint - total), total
 
+    def expecting_one_above(self, level: jax.Array, otherwise: float) -> Self:
+        """These arms `[M, K]`, once the case that none is above `level` is weighed by `otherwise`.
+
+        The components' weights are exact for independent arms; their shapes are left as they are.
+        """
+        above = self.component_tails(level)[0]
+        log_below = jnp.log1p(-jnp.minimum(self._average(above), 1 - 1e-7))
+        others_below = jnp.exp(log_below.sum() - log_below)
+        joint = self.log_weights + jnp.log1p((otherwise - 1) * others_below * (1 - above))
+        return self.replace(log_weights=joint - _logsumexp(joint))
+
     def sample(self, key: jax.Array) -> jax.Array:
         """Independent draws, `[...]`."""
         component_key, draw_key = draws.split(key)
@@ -144,6 +160,10 @@ class GaussianMarginals(Marginals):
     @staticmethod
     def to_unconstrained(means: jax.Array) -> jax.Array:
         return means
+
+    @staticmethod
+    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
+        return means + amount
 
     def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         std = jnp.sqrt(self.var) + 1e-15
@@ -190,6 +210,10 @@ class BetaMarginals(Marginals):
     @staticmethod
     def to_unconstrained(means: jax.Array) -> jax.Array:
         return logit(jnp.clip(means, 1e-6, 1 - 1e-6))
+
+    @staticmethod
+    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
+        return jax.nn.sigmoid(BetaMarginals.to_unconstrained(means) + amount)
 
     def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         """By the saddle-point (Lugannani-Rice) form of the incomplete beta function.

@@ -80,16 +80,17 @@ def wrong_prior(workspace: Workspace) -> Report:
             "permuted": Altered(
                 _NOISE, study.problem, jax.random.permutation(workspace.key("order"), arms)
             ),
+            "shifted by 0.2": Altered(_NOISE, study.problem, arms, 0.2),
             "shifted by 1": Altered(_NOISE, study.problem, arms, 1.0),
             "noise doubled": Altered(2 * _NOISE, study.problem, arms),
         }
         for change, problem in changes.items():
             changed = dataclasses.replace(study, problem=problem)
-            names = ["gittins", "ucb", "ucb_log"]
+            names = ["gittins", "thompson", "ucb", "ucb_log"]
             cases[f"{title}, {change}"] = workspace.compare(
                 learner, names, study=changed, **_size(workspace)
             )
-    return _report("wrong_prior", cases, 3)
+    return _report("wrong_prior", cases, 4)
 
 
 def little_history(workspace: Workspace) -> Report:

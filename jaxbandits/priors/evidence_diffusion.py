@@ -1,6 +1,6 @@
 """A diffusion prior whose network reads each arm's own evidence."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -16,6 +16,20 @@ from jaxbandits.policy import State
 from jaxbandits.priors.base import Prior
 
 _SAMPLING_STEPS = 8
+_CLEARLY_ABOVE = 4.0  # In standard errors.
+_BELOW_PAR_WEIGHT = 0.01
+_MOST_SUPPORT_PER_ARM = 0.35  # In nats.
+
+
+class Reading(NamedTuple):
+    """The evidence as the network takes it: see `EvidenceNetwork` for `shift` and `share`, `[K]`.
+
+    Every mean is taken to have risen by `lift` since the history; for binary rewards, in log odds.
+    """
+
+    shift: jax.Array
+    share: jax.Array
+    lift: jax.Array
 
 
 class EvidenceDiffusionPrior(Prior):
@@ -26,29 +40,39 @@ class EvidenceDiffusionPrior(Prior):
     noisy input. The network gives each arm a factor, and the arm's likelihood is multiplied in
     exactly.
 
-    With probability `doubt` a task is taken to be unlike the history, with independent arms as
-    spread as its rewards show. That explanation takes over when the factors predict badly.
+    Three things keep a policy from settling on a lesser arm when the network is wrong:
+
+    - With probability `doubt` a task is taken to be unlike the history, with independent arms as
+      spread as its rewards show. That explanation takes over when the factors predict badly.
+    - Once an arm is clearly above its `ceiling`, all means are taken to have risen, and the task
+      is as likely to be unlike the history as not.
+    - While no arm looks likely to reach `par`, the marginals lean towards one that does.
 
     Attributes:
         params: The network's variables.
         loc: Each arm's mean over the history, `[K]`; for binary rewards, of its log odds.
         std: Its standard deviation, likewise.
         ceiling: The most that each arm's mean reached, or could have, `[K]`.
+        par: A level that the best arm of nearly every past task reached.
         blur: The distance between two means below which the network does not tell them apart.
         noise_std: The assumed standard deviation of a reward; None for binary rewards.
         network: See `EvidenceNetwork`.
-        doubt: See above. Much less lets the index settle on a first arm that looks like a best
-            one, without the second pull that would show every mean to have moved.
+        doubt: See above.
     """
 
     params: Any
     loc: jax.Array
     std: jax.Array
     ceiling: jax.Array
+    par: float | jax.Array
     blur: float | jax.Array
     noise_std: float | jax.Array | None
     network: EvidenceNetwork = struct.field(pytree_node=False)
-    doubt: float | jax.Array = 0.05
+    doubt: float | jax.Array = 0.02
+
+    @property
+    def _family(self) -> type[Marginals]:
+        return BetaMarginals if self.is_binary else GaussianMarginals
 
     @property
     def _centre_and_scale(self) -> tuple[jax.Array, jax.Array]:
@@ -58,49 +82,58 @@ class EvidenceDiffusionPrior(Prior):
         loc, std = (jnp.broadcast_to(x, self.loc.shape)[None] for x in (loc, std))
         return mixture_from(jnp.zeros_like(loc), loc, jnp.log(std), self.is_binary)
 
-    def read(self, evidence: Evidence) -> tuple[jax.Array, jax.Array]:
-        """The network's (shift, share), both `[K]`."""
+    # The `jit`s here are so that a draw traces each of these once, and not at every use.
+    @jax.jit
+    def read(self, evidence: Evidence) -> Reading:
+        """What the evidence does to each arm's own distribution over the history."""
         chex.assert_equal_shape([self.loc, evidence.count])
         alone, _ = self._independent(self.loc, self.std).component_update(
             evidence.mean, evidence.count, self.noise_std
         )
         loc, var = (x[0] for x in alone.unconstrained())
-        return (loc - self.loc) / self._centre_and_scale[1], jnp.clip(1 - var / self.std**2, 0, 1)
+        share = jnp.clip(1 - var / self.std**2, 0, 1)
+        top = jnp.maximum(self._family.to_unconstrained(self.ceiling), self.loc)
+        # Twice the excess, or the arm that showed it would pass for a perfect one.
+        lift = 2 * jnp.max(loc - _CLEARLY_ABOVE * jnp.sqrt(var) - top, initial=0)
+        return Reading((loc - self.loc - share * lift) / self._centre_and_scale[1], share, lift)
 
-    # The `jit`s here are so that a draw traces each of these once, and not at every use.
     @jax.jit
     def _summarize(self, *inputs: jax.Array) -> Any:
         return self.network.apply(self.params, *inputs, method="trunk")
 
     def denoise(
-        self, inputs: tuple[jax.Array, jax.Array], evidence: Evidence, arms: Any
+        self, reading: Reading, evidence: Evidence, arms: Any
     ) -> tuple[Marginals, jax.Array]:
         """One evaluation: some `arms`' posteriors, and the log likelihoods of their own rewards."""
         centre, scale = self._centre_and_scale
-        family = BetaMarginals if self.is_binary else GaussianMarginals
-        top = (family.to_unconstrained(self.ceiling) - centre) / scale
+        top = (self._family.to_unconstrained(self.ceiling) - centre) / scale
         ranges = (self.loc - centre) / scale, self.std / scale, top
-        summary = self._summarize(*inputs, ranges[1])
+        summary = self._summarize(reading.shift, reading.share, ranges[1])
         outputs: Any = self.network.apply(self.params, summary, *ranges, arms, method="head")
         logits, loc, log_std = outputs
         factors = mixture_from(
-            logits, centre + scale * loc, jnp.log(scale) + log_std, self.is_binary
+            logits, centre + reading.lift + scale * loc, jnp.log(scale) + log_std, self.is_binary
         )
         return factors.given(evidence.mean[arms], evidence.count[arms], self.noise_std)
 
     @jax.jit
     def _explanations(self, evidence: Evidence) -> tuple[Marginals, Marginals, jax.Array]:
         """The network's marginals, those of a task unlike the history, and the log odds of that."""
-        shift, share = inputs = self.read(evidence)
-        learned, learned_fit = self.denoise(inputs, evidence, slice(None))
+        shift, share, lift = reading = self.read(evidence)
+        learned, learned_fit = self.denoise(reading, evidence, slice(None))
         centre, scale = self._centre_and_scale
-        distance = (self.loc - centre) / scale * share + shift
+        distance = (self.loc + lift - centre) / scale * share + shift
         spread = jnp.sqrt(1 + jnp.sum(distance**2) / (jnp.sum(share**2) + 1e-6))
         unlike, unlike_fit = self._independent(centre, scale * spread).given(
             evidence.mean, evidence.count, self.noise_std
         )
-        # A factor already knows the other arms, so this is a leave-one-out likelihood.
-        return learned, unlike, jnp.log(self.doubt) + jnp.sum(unlike_fit - learned_fit)
+        # A factor already knows the other arms, so this is a leave-one-out likelihood. A few arms
+        # that merely agree vouch for each other in it, hence the limit.
+        limit = _MOST_SUPPORT_PER_ARM * jnp.sum(evidence.count > 0)
+        support = jnp.minimum(jnp.sum(learned_fit - unlike_fit), limit)
+        par = self._family.raised(jnp.asarray(self.par - self.blur), lift)
+        learned = learned.expecting_one_above(par, _BELOW_PAR_WEIGHT)
+        return learned, unlike, jnp.where(lift > 0, 0, jnp.log(self.doubt)) - support
 
     def marginals(self, state: State) -> Marginals:
         learned, unlike, log_odds = self._explanations(state.evidence)
@@ -115,9 +148,8 @@ class EvidenceDiffusionPrior(Prior):
         is_unlike = jax.random.logistic(doubt_key) < log_odds
         drawn = self.complete(draw_key, state.evidence)
         # An arm that is known to sit at the ceiling should not lose to one that only might.
-        drawn = jnp.where(
-            state.evidence.count > 0, drawn, jnp.minimum(drawn, self.ceiling - self.blur)
-        )
+        highest = self._family.raised(self.ceiling - self.blur, self.read(state.evidence).lift)
+        drawn = jnp.where(state.evidence.count > 0, drawn, jnp.minimum(drawn, highest))
         return jnp.where(is_unlike, unlike.sample(draw_key), drawn)
 
     def complete(self, key: jax.Array, evidence: Evidence) -> jax.Array:
@@ -127,15 +159,16 @@ class EvidenceDiffusionPrior(Prior):
         blocks grow, since the first few arms settle what the rest have in common. Lowering every
         arm's noise together would average their independent draws, and lose most of that spread.
         """
-        shift, share = self.read(evidence)
+        shift, share, lift = self.read(evidence)
         means = jnp.zeros_like(shift)
         for step, arms in enumerate(_blocks(len(means))):
-            posterior, _ = self.denoise((shift, share), evidence, arms)
+            posterior, _ = self.denoise(Reading(shift, share, lift), evidence, arms)
             # A gather and a select, since a scatter is slow under vmap.
             in_block = np.isin(np.arange(len(means)), arms)
             drawn = posterior.sample(draws.fold_in(key, step))[np.cumsum(in_block) - 1]
-            revealed = (posterior.to_unconstrained(drawn) - self.loc) / self._centre_and_scale[1]
-            means, shift = jnp.where(in_block, drawn, means), jnp.where(in_block, revealed, shift)
+            revealed = posterior.to_unconstrained(drawn) - self.loc - lift
+            means = jnp.where(in_block, drawn, means)
+            shift = jnp.where(in_block, revealed / self._centre_and_scale[1], shift)
             share = jnp.where(in_block, 1, share)
         return means
 

@@ -15,7 +15,7 @@ from jaxbandits.sampling import host_generator
 from jaxbandits.training.gaussian import fit_diagonal_gaussian
 from jaxbandits.training.loop import TrainingConfig, TrainingCurve, train
 from jaxbandits.training.random_evidence import halving_pulls, held_out_loss, random_evidence
-from jaxbandits.training.ranges import hidden_limits, upper_ends
+from jaxbandits.training.ranges import hidden_limits, upper_ends, usual_best
 
 DEFAULT_TRAINING = TrainingConfig(
     steps=6000,
@@ -59,7 +59,7 @@ def fit_evidence_diffusion_prior(
     """
     size = history.means.shape[1]
     model = network or EvidenceNetwork(size)
-    init_key, train_key = jax.random.split(key)
+    init_key, train_key, par_key = jax.random.split(key, 3)
     reward_std = history.binary_noise_std() if noise_std is None else noise_std
     alone = fit_diagonal_gaussian(history, reward_std)
     loc, std = np.asarray(alone.loc), np.asarray(alone.scale)
@@ -78,7 +78,7 @@ def fit_evidence_diffusion_prior(
     spread = float(np.sqrt(np.mean(alone.scale**2)))
     blur = 2 * spread * _RESOLUTION
     start = EvidenceDiffusionPrior(
-        params, jnp.asarray(loc), jnp.asarray(std), ceiling, blur, noise_std, model
+        params, jnp.asarray(loc), jnp.asarray(std), ceiling, -np.inf, blur, noise_std, model
     )
     training, validation = history.split()
     loadings = _principal_loadings(start, training)
@@ -94,7 +94,7 @@ def fit_evidence_diffusion_prior(
         for stage_key in jax.random.split(key, _STAGES):
             more = random_evidence(stage_key, means, promise, unit_pulls, noise_std)
             seen = Evidence.of(seen.count + more.count, seen.total + more.total)
-            hunch = loadings @ (start.read(seen)[0] @ loadings)
+            hunch = loadings @ (start.read(seen).shift @ loadings)
             promise = 2 * jax.nn.standardize(jax.nn.standardize(hunch, epsilon=1e-12) + appeal / 2)
         return seen
 
@@ -134,13 +134,14 @@ def fit_evidence_diffusion_prior(
         redraw=None if history.is_exact else redraw,
         progress=progress,
     )
-    return start.replace(params=params), curve
+    par = usual_best(history if history.is_exact else redraw(params, par_key))
+    return start.replace(params=params, par=par), curve
 
 
 def _principal_loadings(prior: EvidenceDiffusionPrior, tasks: TaskHistory) -> np.ndarray:
     """The principal components `[K, W]` of what the network would read from these tasks."""
     rows = tasks.take(np.unique(tasks.representative_rows(_PRINCIPAL_ROWS)))
-    shifts = np.asarray(jax.jit(jax.vmap(prior.read))(_as_evidence(rows))[0])
+    shifts = np.asarray(jax.jit(jax.vmap(prior.read))(_as_evidence(rows)).shift)
     _, strengths, directions = np.linalg.svd(shifts / len(shifts) ** 0.5, full_matrices=False)
     # The median strength is what independent arms would give.
     loadings = directions.T * np.sqrt(np.maximum(strengths**2 - np.median(strengths) ** 2, 0))

@@ -1,4 +1,4 @@
-"""How far an arm's mean can go, judged from past tasks."""
+"""How far means can go and usually do, judged from past tasks."""
 
 import numpy as np
 from scipy import optimize, special
@@ -8,6 +8,7 @@ from jaxbandits.history import TaskHistory
 _WINDOW = 6.0  # In standard errors, down from the highest noisy values.
 _CLEARLY_LOWER = 0.3  # Likewise.
 _MARGIN = 0.05  # Likewise. Fits err low, and a low limit lets a policy settle too soon.
+_SHARE_BELOW_PAR = 0.05
 _TIERS = 3
 _FEWEST_CELLS = 500
 _EDGES = np.linspace(0, 10, 201)
@@ -22,6 +23,12 @@ def upper_ends(means: np.ndarray) -> np.ndarray:
     top = np.sort(np.column_stack([means, means.max(axis=1)]), axis=0)[-5:]
     ends = 2 * top[-1] - top[0]
     return np.minimum(ends[:-1], ends[-1])
+
+
+def usual_best(tasks: TaskHistory) -> float:
+    """The level that the best arm reaches in all but 5% of these exact tasks."""
+    bests, weights = tasks.exact_means().max(axis=1), tasks.weights()
+    return float(np.quantile(bests, _SHARE_BELOW_PAR, weights=weights, method="inverted_cdf"))
 
 
 def hidden_limits(history: TaskHistory, noise_std: float) -> np.ndarray:
