@@ -1,5 +1,6 @@
 """What each column of a user's table is for, and which form of table that implies."""
 
+import unicodedata
 from dataclasses import dataclass, fields
 from typing import Literal
 
@@ -61,3 +62,8 @@ class Columns:
 def flag(role: str) -> str:
     """The command-line flag that names the column with this role."""
     return "--feature_columns" if role == "features" else f"--{role}_column"
+
+
+def folded(name: str) -> str:
+    """A column's or a category's name, without differences of case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()

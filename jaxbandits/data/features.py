@@ -1,6 +1,5 @@
 """Feature columns as a matrix that a network can learn from."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from jaxbandits.data.columns import folded
 from jaxbandits.errors import InputError
 
 MAX_LEVELS = 32
@@ -63,11 +63,11 @@ class CategoricalFeature:
 
     def encode(self, column: np.ndarray) -> np.ndarray:
         index = {level: position for position, level in enumerate(self.levels)}
-        alike = {_folded(level): index[level] for level in reversed(self.levels)}
+        alike = {folded(level): index[level] for level in reversed(self.levels)}
         # Of the levels 1, 2 and 3+, a new file may hold only those that read as numbers.
         spell = _spell_number if _is_numeric(column) else str
         positions = [
-            index[value] if value in index else alike.get(_folded(value), len(index))
+            index[value] if value in index else alike.get(folded(value), len(index))
             for value in map(spell, column)
         ]
         return np.eye(len(index) + 1, dtype=np.float32)[positions]
@@ -102,10 +102,6 @@ class FeatureEncoder:
 
 def _is_numeric(column: np.ndarray) -> bool:
     return column.dtype.kind in "biuf"
-
-
-def _folded(level: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", level).split()).casefold()
 
 
 def _spell_number(value: float) -> str:

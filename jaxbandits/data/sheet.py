@@ -16,7 +16,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from jaxbandits.data.columns import Columns, flag
+from jaxbandits.data.columns import Columns, flag, folded
 from jaxbandits.data.grouping import Labels
 from jaxbandits.errors import InputError
 
@@ -119,7 +119,7 @@ class Sheet:
 
     def find(self, name: str, role: str = "") -> int:
         """The position of a column. Case and surrounding spaces count only to break a tie."""
-        matches = [i for i, found in self.header.items() if _folded(found) == _folded(name)]
+        matches = [i for i, found in self.header.items() if folded(found) == folded(name)]
         matches = [i for i in matches if self.header[i] == name.strip()] or matches
         if len(matches) == 1:
             return matches[0]
@@ -130,7 +130,7 @@ class Sheet:
 
     def has(self, name: str | None) -> bool:
         """Whether any column goes by this name."""
-        return name is not None and _folded(name) in map(_folded, self.header.values())
+        return name is not None and folded(name) in map(folded, self.header.values())
 
     def labels(self, column: int, *, allow_empty: bool = False) -> Labels:
         """The column as text, exactly as written."""
@@ -273,11 +273,9 @@ def _find_header(top: list[tuple], wanted: Columns, may_be_list: bool) -> tuple[
     rows = [(row, [(cell or "").strip() for cell in cells]) for row, cells in enumerate(top, 1)]
     if not any(any(names) for _, names in rows):
         raise InputError("is empty")
-    keys = {_folded(name) for _, name in wanted.named()}
+    keys = {folded(name) for _, name in wanted.named()}
     candidates = [
-        (row, names)
-        for row, names in rows
-        if sum(map(bool, names)) > 1 or _folded(names[0]) in keys
+        (row, names) for row, names in rows if sum(map(bool, names)) > 1 or folded(names[0]) in keys
     ]
     if not candidates and may_be_list:
         return next((row, names) for row, names in rows if any(names))
@@ -286,7 +284,7 @@ def _find_header(top: list[tuple], wanted: Columns, may_be_list: bool) -> tuple[
             "reads as one column: every row needs the same number of cells, "
             "separated by commas, semicolons or tabs"
         )
-    return max(candidates, key=lambda candidate: len(keys & set(map(_folded, candidate[1]))))
+    return max(candidates, key=lambda candidate: len(keys & set(map(folded, candidate[1]))))
 
 
 def _is_parquet(path: Path) -> bool:
@@ -332,10 +330,6 @@ def _cells(columns: Sequence[int]) -> str:
 
 def _is(pattern: str) -> str:
     return f"regexp_full_match(cell, '{pattern}')"
-
-
-def _folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
 
 
 def _listed(names: Sequence[str], limit: int = 12) -> str:
