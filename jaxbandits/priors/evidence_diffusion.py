@@ -16,6 +16,7 @@ from jaxbandits.policy import State
 from jaxbandits.priors.base import Prior
 
 _SAMPLING_STEPS = 8
+_SMALL_BLOCKS = 5
 _CLEARLY_ABOVE = 4.0  # In standard errors.
 _BELOW_PAR_WEIGHT = 0.01
 _MOST_SUPPORT_PER_ARM = 0.35  # In nats.
@@ -159,24 +160,49 @@ class EvidenceDiffusionPrior(Prior):
         blocks grow, since the first few arms settle what the rest have in common. Lowering every
         arm's noise together would average their independent draws, and lose most of that spread.
         """
-        shift, share, lift = self.read(evidence)
-        means = jnp.zeros_like(shift)
-        for step, arms in enumerate(_blocks(len(means))):
-            posterior, _ = self.denoise(Reading(shift, share, lift), evidence, arms)
+
+        def reveal(known: tuple[Reading, jax.Array], block: _Block) -> tuple[Any, None]:
+            reading, means = known
+            posterior, _ = self.denoise(reading, evidence, block.arms)
             # A gather and a select, since a scatter is slow under vmap.
-            in_block = np.isin(np.arange(len(means)), arms)
-            drawn = posterior.sample(draws.fold_in(key, step))[np.cumsum(in_block) - 1]
-            revealed = posterior.to_unconstrained(drawn) - self.loc - lift
-            means = jnp.where(in_block, drawn, means)
-            shift = jnp.where(in_block, revealed / self._centre_and_scale[1], shift)
-            share = jnp.where(in_block, 1, share)
-        return means
+            drawn = posterior.sample(draws.fold_in(key, block.step))[block.places]
+            rise = posterior.to_unconstrained(drawn) - self.loc - reading.lift
+            reading = reading._replace(
+                shift=jnp.where(block.holds, rise / self._centre_and_scale[1], reading.shift),
+                share=jnp.where(block.holds, 1, reading.share),
+            )
+            return (reading, jnp.where(block.holds, drawn, means)), None
+
+        known = self.read(evidence), jnp.zeros_like(self.loc)
+        small, large = _blocks(len(self.loc))
+        known, _ = jax.lax.scan(reveal, known, small)
+        for block in large:
+            known, _ = reveal(known, block)
+        return known[1]
 
 
-def _blocks(size: int) -> list[np.ndarray]:
-    """A fixed partition of the arms into geometrically growing blocks, each sorted."""
+class _Block(NamedTuple):
+    """A step's `arms` `[A]` and, for every arm `[K]`, whether it `holds` that arm and where."""
+
+    step: int
+    arms: np.ndarray
+    holds: np.ndarray
+    places: np.ndarray
+
+
+def _blocks(size: int) -> tuple[_Block, list[_Block]]:
+    """A fixed partition of the arms into geometrically growing blocks.
+
+    The first few come padded and stacked, so that one traced loop serves them all.
+    """
     steps = min(size, _SAMPLING_STEPS)
     ends = np.maximum(np.geomspace(1, size, steps).round().astype(int), np.arange(1, steps + 1))
-    return [
-        np.sort(block) for block in np.split(np.random.default_rng(0).permutation(size), ends[:-1])
-    ]
+    parts = np.split(np.random.default_rng(0).permutation(size), ends[:-1])
+    width = max(map(len, parts[:_SMALL_BLOCKS]))
+    blocks = []
+    for step, part in enumerate(parts):
+        holds = np.isin(np.arange(size), part)
+        arms = np.resize(np.sort(part), max(len(part), width))
+        blocks.append(_Block(step, arms, holds, np.cumsum(holds) - 1))
+    small = jax.tree.map(lambda *leaves: np.stack(leaves), *blocks[:_SMALL_BLOCKS])
+    return small, blocks[_SMALL_BLOCKS:]
