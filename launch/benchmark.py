@@ -1,6 +1,6 @@
 """Times policies, training, reading and the commands, beside other implementations.
 
-It takes about twelve minutes on 2 cores, and wants a machine that is otherwise idle. The other
+It takes about fifteen minutes on 2 cores, and wants a machine that is otherwise idle. The other
 implementations need `pip install 'jaxbandits[benchmark]'`; without it they are skipped.
 
 Example:
