@@ -58,7 +58,8 @@ class EvidenceDiffusionPrior(Prior):
         blur: The distance between two means below which the network does not tell them apart.
         noise_std: The assumed standard deviation of a reward; None for binary rewards.
         network: See `EvidenceNetwork`.
-        doubt: See above.
+        doubt: See above. Much less lets the index settle on a first few arms that look like best
+            ones, without the pull that would show every mean to have moved. More wastes pulls.
     """
 
     params: Any
