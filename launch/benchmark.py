@@ -10,8 +10,7 @@ Example:
 from collections.abc import Sequence
 
 from absl import flags
-
-from jaxbandits.command_line import runner
+from jaxbandits.launch import runner
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_list(
@@ -26,7 +25,7 @@ flags.DEFINE_string("out", None, "The folder for the results.", flag_values=FLAG
 
 def _job() -> None:
     out = runner.check_writable(FLAGS.out, folder=True)
-    from jaxbandits_benchmark.suite import benchmark
+    from jaxbandits.benchmark.suite import benchmark
 
     report = benchmark(FLAGS.sections, runner.progress_bar)
     runner.deliver(out, report.files(), report.text())

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from absl import flags
+from jaxbandits.launch import machines, runner, study_flags
 
 import jaxbandits as jb
-from jaxbandits.command_line import machines, runner, study_flags
 
 FLAGS = flags.FlagValues()
 study_flags.define(FLAGS)

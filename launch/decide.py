@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from absl import flags
+from jaxbandits.launch import machines, runner
 
 import jaxbandits as jb
-from jaxbandits.command_line import machines, runner
-from jaxbandits.data.atomic import write_files
-from jaxbandits.errors import InputError
+from jaxbandits.core.errors import InputError
+from jaxbandits.storage.atomic import write_files
 
 _ROLES = ("task", "arm", "reward", "successes", "trials", "text", "time")
 

@@ -7,10 +7,10 @@ Example:
 from collections.abc import Sequence
 
 from absl import flags
+from jaxbandits.launch import machines, runner
 
 import jaxbandits as jb
-from jaxbandits.command_line import machines, runner
-from jaxbandits.errors import InputError
+from jaxbandits.core.errors import InputError
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("prior", None, "A file from `jaxbandits train`.", flag_values=FLAGS)

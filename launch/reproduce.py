@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from absl import flags
+from jaxbandits.launch import machines, runner
 
 import jaxbandits as jb
-from jaxbandits.command_line import machines, runner
-from jaxbandits.errors import InputError
-from jaxbandits.experiments.named import EXPERIMENTS
+from jaxbandits.core.errors import InputError
+from jaxbandits.reproduction.named import EXPERIMENTS
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_enum("experiment", None, list(EXPERIMENTS), "What to run.", flag_values=FLAGS)

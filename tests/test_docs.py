@@ -9,9 +9,9 @@ import pytest
 from jaxbandits.launch.main import main
 
 import jaxbandits as jb
-from jaxbandits.experiments.catalog import POLICIES
-from jaxbandits.experiments.named import EXPERIMENTS
-from jaxbandits.training import loop
+from jaxbandits.priors.training import loop
+from jaxbandits.reproduction.named import EXPERIMENTS
+from jaxbandits.workflow.catalog import POLICIES
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -27,8 +27,8 @@ def test_snippets_run(page, tmp_path, monkeypatch):
             key, loss, params, training, validation, dataclasses.replace(config, steps=3), **options
         )
 
-    for module in ("items", "diffusion", "evidence_diffusion", "fine_tuning"):
-        monkeypatch.setattr(f"jaxbandits.training.{module}.train", short)
+    for module in ("priors.training.items", "priors.diffts.fit", "priors.evidence.fit"):
+        monkeypatch.setattr(f"jaxbandits.{module}.train", short)
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for language, code in BLOCK.findall(page.read_text()):

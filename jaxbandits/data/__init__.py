@@ -1,1 +1,1 @@
-"""Files in and out: tables, model files and results."""
+"""From files to tables, and from their features and text to arrays."""

@@ -4,7 +4,7 @@ import unicodedata
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from jaxbandits.errors import InputError
+from jaxbandits.core.errors import InputError
 
 
 @dataclass(frozen=True)

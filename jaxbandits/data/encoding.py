@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.features import FeatureEncoder
-from jaxbandits.data.tables import ItemTable
+from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.text import TextEncoder, embed_texts, load_encoder
-from jaxbandits.data.units import RewardUnit
-from jaxbandits.errors import InputError
-from jaxbandits.progress import Progress, silent
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

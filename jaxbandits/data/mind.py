@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from jaxbandits.errors import InputError
+from jaxbandits.core.errors import InputError
 
 _NEWS_COLUMNS = dict.fromkeys(
     ["id", "category", "subcategory", "title", "abstract", "url", "title_tags", "abstract_tags"],

@@ -8,19 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbandits.core.errors import InputError
+from jaxbandits.data.arrays import MAX_CELLS, Refusal
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import Labels, connected, max_by, mean_by
+from jaxbandits.data.item_table import ItemTable, check_counts, pooled_noise_std
 from jaxbandits.data.sheet import NUMBER, Sheet, open_sheet
-from jaxbandits.data.tables import (
-    MAX_CELLS,
-    ItemTable,
-    Refusal,
-    TaskTable,
-    check_counts,
-    fingerprint_tasks,
-    pooled_noise_std,
-)
-from jaxbandits.errors import InputError
+from jaxbandits.data.task_table import TaskTable, fingerprint_tasks
 
 FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(task|data ?set)[ _]?(id|name)?)|.*[a-z]I[dD]")

@@ -16,9 +16,9 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
+from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns, flag, folded
 from jaxbandits.data.grouping import Labels
-from jaxbandits.errors import InputError
 
 # Left to itself DuckDB takes '#' for a comment and an apostrophe for a quote, renames duplicate
 # headers, and drops leading rows of another width; padding keeps every row. The separator is

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from jaxbandits.core.errors import InputError
 from jaxbandits.data.grouping import hash_text, max_by, scramble
-from jaxbandits.data.tables import ItemTable, TaskTable
-from jaxbandits.errors import InputError
+from jaxbandits.data.item_table import ItemTable
+from jaxbandits.data.task_table import TaskTable
 
 
 def held_out_rows(

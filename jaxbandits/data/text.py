@@ -18,12 +18,12 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from jaxbandits.data import archive
-from jaxbandits.data.atomic import write_files
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.progress import Progress, silent
 from jaxbandits.data.cache import cache_folder
-from jaxbandits.errors import InputError
-from jaxbandits.networks.distilbert import ACTIVATIONS, DistilBert
-from jaxbandits.progress import Progress, silent
+from jaxbandits.data.distilbert import ACTIVATIONS, DistilBert
+from jaxbandits.storage import archive
+from jaxbandits.storage.atomic import write_files
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 

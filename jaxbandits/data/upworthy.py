@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from jaxbandits.data.columns import Columns
+from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.sheet import open_sheet
-from jaxbandits.data.tables import ItemTable
 
 _COLUMNS = Columns(
     arm="headline",

@@ -9,15 +9,15 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxbandits.data.model_file import Model, load_model
-from jaxbandits.errors import InputError
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.policy import Arms, State
+from jaxbandits.core.prior import Prior
 from jaxbandits.live import steps
 from jaxbandits.live.tally import Tally
-from jaxbandits.policy import Arms, State
-from jaxbandits.priors.base import Prior
 from jaxbandits.rules.base import Rule
 from jaxbandits.rules.gittins import Gittins
 from jaxbandits.rules.thompson import Thompson
+from jaxbandits.storage.model_file import Model, load_model
 
 Items = Iterable[str] | Mapping[str, Mapping[str, Any]]
 """Names, or each name with its values of the prior's feature and text columns."""

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jaxbandits.data import reports
+from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
-from jaxbandits.errors import InputError
+from jaxbandits.evaluation import reports
 from jaxbandits.live import log
 from jaxbandits.live.bandit import DRAWS, Bandit
 

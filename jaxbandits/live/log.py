@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.data.grouping import Labels
 from jaxbandits.data.reading import FRAME_INDEX, ID_NAME, read_outcomes
 from jaxbandits.data.sheet import TOTAL, Sheet, open_sheet
-from jaxbandits.errors import InputError
 from jaxbandits.live.bandit import Bandit
 
 

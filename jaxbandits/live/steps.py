@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxbandits.evidence import Evidence
-from jaxbandits.policy import Arms, Policy, State
-from jaxbandits.priors.base import Prior
+from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.policy import Arms, Policy, State
+from jaxbandits.core.prior import Prior
 from jaxbandits.rules.thompson import Thompson
 
 

@@ -1,1 +1,1 @@
-"""Priors: from evidence to a posterior over the arms' means."""
+"""Priors: a file or folder per family, with its equations, network, fit and recipe."""

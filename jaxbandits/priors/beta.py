@@ -1,20 +1,18 @@
 """Beta priors for binary rewards."""
 
-from typing import Any
-
-import chex
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax import struct
+import numpy as np
+import scipy
 
-from jaxbandits.marginals import BetaMarginals
-from jaxbandits.policy import State
-from jaxbandits.priors.base import BinaryPrior
-from jaxbandits.sampling import sample_beta
+from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.marginals.beta import BetaMarginals
+from jaxbandits.core.policy import State
+from jaxbandits.core.prior import BinaryPrior
+from jaxbandits.core.sampling import sample_beta
 
 
-class _ConjugateBeta(BinaryPrior):
+class ConjugateBeta(BinaryPrior):
     """Independent Betas, whose parameters a subclass puts in the cache."""
 
     def posterior(self, state: State) -> tuple[jax.Array, jax.Array]:
@@ -35,7 +33,7 @@ class _ConjugateBeta(BinaryPrior):
         return BetaMarginals.single(*self.posterior(state))
 
 
-class BetaPrior(_ConjugateBeta):
+class BetaPrior(ConjugateBeta):
     """Beta(alpha, beta) for every arm: scalars, or `[K]`. Uniform by default (Algorithm 6)."""
 
     alpha: float | jax.Array = 1.0
@@ -45,17 +43,20 @@ class BetaPrior(_ConjugateBeta):
         return jnp.asarray(self.alpha, jnp.float32), jnp.asarray(self.beta, jnp.float32)
 
 
-class NeuralBetaPrior(_ConjugateBeta):
-    """The Beta-Bernoulli NN (E.1) in closed form: each arm's Beta comes from its features.
+def fit_beta_prior(history: ItemHistory) -> BetaPrior:
+    """The one Beta under which the history is most likely; features are ignored."""
+    successes = np.asarray(history.successes, np.float64)
+    weights = history.weights()
+    failures = np.asarray(history.trials, np.float64) - successes
 
-    Attributes:
-        params: The network's variables.
-        network: Its `encode` maps features `[K, D]` to (alpha `[K]`, beta `[K]`).
-    """
+    def loss(log_parameters: np.ndarray) -> float:
+        alpha, beta = np.exp(log_parameters)
+        evidence = scipy.special.betaln(alpha + successes, beta + failures) - scipy.special.betaln(
+            alpha, beta
+        )
+        # A weak pull towards Beta(1, 1) settles what the data cannot: with one trial per item,
+        # or no successes at all, the likelihood alone has no finite optimum.
+        return float(-weights @ evidence + 0.05 * np.sum(log_parameters**2))
 
-    params: Any
-    network: nn.Module = struct.field(pytree_node=False)
-
-    def build_cache(self, state: State) -> Any:
-        chex.assert_rank(state.arms.features, 2)
-        return self.network.apply(self.params, state.arms.features, method="encode")
+    alpha, beta = np.exp(scipy.optimize.minimize(loss, np.zeros(2), method="Nelder-Mead").x)
+    return BetaPrior(float(alpha), float(beta))

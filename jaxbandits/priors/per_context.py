@@ -5,10 +5,10 @@ import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
-from jaxbandits.errors import InputError
-from jaxbandits.evidence import Evidence
-from jaxbandits.policy import Arms, State
-from jaxbandits.priors.base import Prior
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.policy import Arms, State
+from jaxbandits.core.prior import Prior
 
 
 class PerContext(Prior):

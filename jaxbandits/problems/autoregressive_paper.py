@@ -5,10 +5,10 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxbandits.marginals import BetaMarginals
-from jaxbandits.priors.mixture import MixturePrior
+from jaxbandits.core.marginals.beta import BetaMarginals
+from jaxbandits.core.sampling import sample_beta
+from jaxbandits.priors.mixture.prior import MixturePrior
 from jaxbandits.problems.base import BernoulliProblem, Task
-from jaxbandits.sampling import sample_beta
 
 
 class MixtureBeta(BernoulliProblem):

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax.scipy.stats import bernoulli, norm
 from jax.typing import ArrayLike
 
-from jaxbandits import draws
-from jaxbandits.policy import Arms
-from jaxbandits.pytree import Node
+from jaxbandits.core import draws
+from jaxbandits.core.policy import Arms
+from jaxbandits.core.pytree import Node
 
 
 class Task(Node):

@@ -8,8 +8,8 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
-from jaxbandits.errors import InputError
-from jaxbandits.history import ContextualHistory, ItemHistory, TaskHistory
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.history import ContextualHistory, ItemHistory, TaskHistory
 from jaxbandits.problems.base import Problem, Task
 
 

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxbandits.errors import InputError
-from jaxbandits.evidence import Evidence
-from jaxbandits.policy import Arms, Policy, State
-from jaxbandits.priors.base import Prior
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.policy import Arms, Policy, State
+from jaxbandits.core.prior import Prior
 
 _DRAWS_PER_ESTIMATE = 32
 _TRUSTED_PENDING_SHARE = 0.25

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxbandits.marginals import Marginals
-from jaxbandits.policy import State
+from jaxbandits.core.marginals.base import Marginals
+from jaxbandits.core.policy import State
 from jaxbandits.rules.base import Rule
 
 _TOLERANCE = 1e-3  # Of an arm's posterior standard deviation.

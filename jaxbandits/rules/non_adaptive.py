@@ -2,7 +2,7 @@
 
 import jax
 
-from jaxbandits.policy import Policy, State
+from jaxbandits.core.policy import Policy, State
 from jaxbandits.rules.base import Rule
 
 

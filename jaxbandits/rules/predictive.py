@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxbandits.policy import State
+from jaxbandits.core.policy import State
 from jaxbandits.rules.base import Rule
 
 

@@ -2,7 +2,7 @@
 
 import jax
 
-from jaxbandits.policy import State
+from jaxbandits.core.policy import State
 from jaxbandits.rules.base import Rule
 
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxbandits.policy import Policy, State
+from jaxbandits.core.policy import Policy, State
 
 
 class UCB(Policy):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from jaxbandits.core.errors import InputError
 from jaxbandits.data.features import MAX_LEVELS, FeatureEncoder
-from jaxbandits.errors import InputError
 
 
 def encoded(training, column=None):

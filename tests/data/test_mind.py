@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
+from jaxbandits.core.errors import InputError
 from jaxbandits.data.mind import read_mind, recentre_rates
-from jaxbandits.errors import InputError
 
 NEWS = [
     'N2\tsports\tgolf\t"Never again, says champion\t\thttps://example.com/2\t[]\t[]',

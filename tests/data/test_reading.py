@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.reading import read_table
-from jaxbandits.errors import InputError
 
 SHARED = Path(__file__).parents[2].parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")

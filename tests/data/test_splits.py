@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from jaxbandits.core.errors import InputError
 from jaxbandits.data.splits import held_out_rows
-from jaxbandits.data.tables import TaskTable
-from jaxbandits.errors import InputError
+from jaxbandits.data.task_table import TaskTable
 
 
 def tasks(size, **labels):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxbandits.data.tables import ItemTable, TaskTable
-from jaxbandits.errors import InputError
+from jaxbandits.core.errors import InputError
+from jaxbandits.data.item_table import ItemTable
+from jaxbandits.data.task_table import TaskTable
 
 
 def test_equal_rows_and_given_groups_chain_together():

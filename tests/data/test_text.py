@@ -10,9 +10,9 @@ from safetensors.numpy import load_file, save_file
 from scipy.special import ndtr, softmax
 
 import jaxbandits as jb
+from jaxbandits.core.errors import InputError
 from jaxbandits.data import text
 from jaxbandits.data.text import embed_texts, load_encoder
-from jaxbandits.errors import InputError
 
 pytest.importorskip("tokenizers")
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
+from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.encoding import Encoding
-from jaxbandits.data.units import RewardUnit
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import jaxbandits as jb
-from jaxbandits.data.units import RewardUnit
+from jaxbandits.core.units import RewardUnit
 from jaxbandits.live.bandit import DRAWS, MAX_ITEMS
 
 ARMS = ["a", "b", "c"]

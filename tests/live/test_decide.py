@@ -185,7 +185,7 @@ def test_a_truncated_or_newer_model_file_is_refused(decide, monkeypatch, beta_mo
     with pytest.raises(SystemExit, match="truncated"):
         decide(BY_REWARDS)
     with monkeypatch.context() as patch:
-        patch.setattr("jaxbandits.data.model_file.FORMAT_VERSION", 99)
+        patch.setattr("jaxbandits.storage.model_file.FORMAT_VERSION", 99)
         jb.save_model("items", beta_model)
     with pytest.raises(SystemExit, match="newer"):
         decide(BY_COUNTS)

@@ -1,1 +1,0 @@
-"""What the launch scripts share. Nothing here imports JAX until a job starts."""

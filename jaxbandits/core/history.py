@@ -1,0 +1,222 @@
+"""The past that priors are learned from, as arrays.
+
+A row's `group` says which rows are not independent of it (duplicates, variants of one test).
+Validation sets take whole groups.
+"""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from numpy.typing import ArrayLike
+
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.pytree import Node
+
+VALIDATION_FRACTION = 1 / 6
+
+
+class History(Node):
+    """Base of the histories: every leaf has one row per past task or item.
+
+    Attributes:
+        group: `[N]` integer labels.
+        weight: How much each row counts in a fit, `[N]`; None if all count alike.
+    """
+
+    group: jax.Array
+    weight: jax.Array | None = struct.field(default=None, kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.group)
+
+    def weights(self) -> np.ndarray:
+        """`weight` in float64, scaled so that its sum is the effective number of rows."""
+        weight = np.ones(len(self)) if self.weight is None else np.asarray(self.weight, np.float64)
+        return weight * weight.sum() / np.sum(weight**2)
+
+    def cumulative_shares(self) -> np.ndarray:
+        """The running total of the weights, `[N]`, ending at exactly 1."""
+        totals = np.cumsum(self.weights())
+        return totals / totals[-1]
+
+    def representative_rows(self, count: int) -> np.ndarray:
+        """`count` evenly spread row numbers, in which rows recur in proportion to their weights."""
+        return np.searchsorted(self.cumulative_shares(), (np.arange(count) + 0.5) / count)
+
+    def mean_reward(self) -> float:
+        """The average over all cells or items."""
+        raise NotImplementedError
+
+    def binary_noise_std(self) -> float:
+        """The standard deviation of a binary reward at the average rate."""
+        rate = np.clip(self.mean_reward(), 1e-4, 1 - 1e-4)
+        return float(np.sqrt(rate * (1 - rate)))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The history of these rows only."""
+        return jax.tree.map(lambda column: jnp.asarray(np.asarray(column)[rows]), self)
+
+    def split(self, fraction: float = VALIDATION_FRACTION) -> tuple[Self, Self]:
+        """(training, validation), with a random `fraction` of the groups in the second.
+
+        The draw is fixed, so all that is fitted to one history is validated on the same rows.
+        """
+        labels, group = np.unique(np.asarray(self.group), return_inverse=True)
+        if len(labels) < 2:
+            raise InputError("too little history: learning needs at least 2 independent rows")
+        held_out = np.clip(round(fraction * len(labels)), 1, len(labels) - 1)
+        in_validation = np.random.default_rng(0).permutation(len(labels))[group] < held_out
+        return self.take(~in_validation), self.take(in_validation)
+
+
+class TaskHistory(History):
+    """Past tasks over the same K arms.
+
+    Attributes:
+        means: `[N, K]`, higher is better; 0 where nothing was observed.
+        counts: The rewards behind each mean, `[N, K]`: 0 for a hole, infinite for an exact mean.
+    """
+
+    means: jax.Array
+    counts: jax.Array
+
+    @classmethod
+    def of(
+        cls, means: ArrayLike, group: ArrayLike | None = None, counts: ArrayLike = np.inf
+    ) -> Self:
+        """Checks and wraps `means` `[N, K]`, NaN for holes. By default equal rows share a group."""
+        is_hole = np.isnan(np.asarray(means, np.float32))
+        counts = np.where(is_hole, 0, counts).astype(np.float32)
+        if not np.all(counts >= 0):
+            raise InputError("counts must not be negative or NaN")
+        means = _finite("means", np.where(counts > 0, means, 0), rank=2)
+        if group is None:
+            group = np.unique(means, axis=0, return_inverse=True)[1]
+        return cls(_group_codes(group, len(means)), jnp.asarray(means), jnp.asarray(counts))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every mean is known exactly."""
+        return bool(np.isinf(self.counts).all())
+
+    def exact_means(self) -> np.ndarray:
+        """The means in float64, for fits that cannot take noise or holes."""
+        if not self.is_exact:
+            raise InputError("this prior needs exact means: `train_model` fills noise and holes in")
+        return np.asarray(self.means, np.float64)
+
+    def mean_reward(self) -> float:
+        return float(np.mean(np.asarray(self.means), where=np.asarray(self.counts) > 0))
+
+
+class ItemHistory(History):
+    """Past items.
+
+    Attributes:
+        features: `[N, D]`; D may be 0.
+        successes: `[N]`; for real-valued rewards, their sum.
+        trials: `[N]`, each at least 1.
+    """
+
+    features: jax.Array
+    successes: jax.Array
+    trials: jax.Array
+
+    @classmethod
+    def of(
+        cls,
+        successes: ArrayLike,
+        trials: ArrayLike,
+        features: ArrayLike | None = None,
+        group: ArrayLike | None = None,
+        is_binary: bool = True,
+    ) -> Self:
+        """Checks and wraps the arrays. By default each item is its own group."""
+        successes, trials = _finite("successes", successes, 1), _finite("trials", trials, 1)
+        size = len(trials)
+        features = np.zeros((size, 0)) if features is None else _finite("features", features, 2)
+        if not len(successes) == len(features) == size:
+            raise InputError("successes, trials and features must have one row per item")
+        if np.any(is_binary & ((successes < 0) | (successes > trials)) | (trials < 1)):
+            raise InputError("each item needs at least 1 trial, and 0 <= successes <= trials")
+        group = _group_codes(np.arange(size) if group is None else group, size)
+        return cls(group, jnp.asarray(features), jnp.asarray(successes), jnp.asarray(trials))
+
+    @property
+    def rates(self) -> jax.Array:
+        """Each item's mean reward, `[N]`."""
+        return self.successes / self.trials
+
+    def mean_reward(self) -> float:
+        return float(np.mean(self.rates))
+
+    def pooled(self) -> "ItemHistory":
+        """The same items without any counts by context."""
+        return ItemHistory(
+            self.group, self.features, self.successes, self.trials, weight=self.weight
+        )
+
+    @property
+    def outcome_counts(self) -> jax.Array:
+        """How often each outcome was seen, `[N, 2 C]`. An outcome is 2 * context + reward."""
+        return jnp.stack([self.trials - self.successes, self.successes], axis=-1)
+
+
+class ContextualHistory(ItemHistory):
+    """Past items whose outcomes are also counted in each of C discrete contexts.
+
+    Attributes:
+        context_successes: `[N, C]`.
+        context_trials: `[N, C]`; may be 0.
+    """
+
+    context_successes: jax.Array
+    context_trials: jax.Array
+
+    @classmethod
+    def by_context(
+        cls,
+        successes: ArrayLike,
+        trials: ArrayLike,
+        features: ArrayLike | None = None,
+        group: ArrayLike | None = None,
+    ) -> Self:
+        """Checks and wraps counts `[N, C]`; the rest is as in `ItemHistory.of`."""
+        successes, trials = _finite("successes", successes, 2), _finite("trials", trials, 2)
+        if successes.shape != trials.shape or np.any((successes < 0) | (successes > trials)):
+            raise InputError("each item and context needs 0 <= successes <= trials")
+        pooled = ItemHistory.of(successes.sum(axis=1), trials.sum(axis=1), features, group)
+        counts = {
+            "context_successes": jnp.asarray(successes),
+            "context_trials": jnp.asarray(trials),
+        }
+        return cls(**vars(pooled), **counts)
+
+    @property
+    def context_shares(self) -> jax.Array:
+        """The empirical distribution of contexts, `[C]`."""
+        return self.context_trials.sum(axis=0) / self.context_trials.sum()
+
+    @property
+    def outcome_counts(self) -> jax.Array:
+        failures = self.context_trials - self.context_successes
+        return jnp.stack([failures, self.context_successes], axis=-1).reshape(len(self), -1)
+
+
+def _finite(name: str, values: ArrayLike, rank: int) -> np.ndarray:
+    array = np.asarray(values, np.float32)
+    if array.ndim != rank:
+        raise InputError(f"{name} must have {rank} dimensions, not shape {array.shape}")
+    if not np.isfinite(array).all():
+        row = np.argwhere(~np.isfinite(array))[0, 0]
+        raise InputError(f"{name} is NaN or infinite in row {row}")
+    return array
+
+
+def _group_codes(group: ArrayLike, size: int) -> jax.Array:
+    if np.shape(group) != (size,):
+        raise InputError(f"group must have one label for each of the {size} rows")
+    return jnp.asarray(np.unique(np.asarray(group), return_inverse=True)[1])

@@ -1,0 +1,1 @@
+"""Each arm's own distribution over its mean: a file per family."""

@@ -1,0 +1,147 @@
+"""Each arm's own distribution over its mean, as a mixture of M Gaussians or of M Betas.
+
+Fields are `[M, ...]`, usually `[M, K]`: with the arms innermost, a CPU vectorises over them.
+The weights are normalised.
+"""
+
+import functools
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxbandits.core import draws
+from jaxbandits.core.pytree import Node
+from jaxbandits.core.sampling import sample_one_hot
+
+NoiseStd = Any
+"""The standard deviation of one real-valued reward. Binary rewards have none, and ignore it."""
+
+_BISECTIONS = 40
+
+
+class Marginals(Node):
+    """Base of the two families. A family gives its components' moments, tails and updates."""
+
+    log_weights: jax.Array
+
+    def component_moments(self) -> tuple[jax.Array, jax.Array]:
+        """(mean, variance), both `[M, ...]`."""
+        raise NotImplementedError
+
+    def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """(P(m > level), E[max(m - level, 0)]), both `[M, ...]`, for `level` `[...]`."""
+        raise NotImplementedError
+
+    def component_update(
+        self, mean: jax.Array, count: jax.Array, noise_std: NoiseStd
+    ) -> tuple[Self, jax.Array]:
+        """The components' posteriors, and the log likelihood `[M, ...]` of the evidence."""
+        raise NotImplementedError
+
+    def component_predictive(self, reward: ArrayLike, noise_std: NoiseStd) -> jax.Array:
+        """The log probability, or density, of one reward, `[M, ...]`."""
+        raise NotImplementedError
+
+    def sample_component(self, key: jax.Array) -> jax.Array:
+        """A draw from each component, of any shape."""
+        raise NotImplementedError
+
+    def unconstrained(self) -> tuple[jax.Array, jax.Array]:
+        """The components' (loc, variance) as `mixture_from` takes them."""
+        raise NotImplementedError
+
+    @staticmethod
+    def to_unconstrained(means: jax.Array) -> jax.Array:
+        """Means on the scale of `unconstrained`."""
+        raise NotImplementedError
+
+    @staticmethod
+    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
+        """`means`, moved up by an `amount` on the scale of `unconstrained`."""
+        raise NotImplementedError
+
+    def _average(self, values: jax.Array) -> jax.Array:
+        return _fold(jnp.add, jnp.exp(self.log_weights) * values)
+
+    @property
+    def mean(self) -> jax.Array:
+        """`[...]`."""
+        return self._average(self.component_moments()[0])
+
+    @property
+    def variance(self) -> jax.Array:
+        """`[...]`."""
+        means, variances = self.component_moments()
+        return self._average(variances + (means - self.mean) ** 2)
+
+    def of_arm(self, arm: ArrayLike) -> Self:
+        """One arm's mixture, `[M]`."""
+        return jax.tree.map(lambda leaf: leaf[:, arm], self)
+
+    def tail(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """(P(m > level), E[max(m - level, 0)]), both `[...]`."""
+        probability, excess = self.component_tails(level)
+        return self._average(probability), self._average(excess)
+
+    def quantile(self, probability: float) -> jax.Array:
+        """`[...]`, by bisection within the bounds of Cantelli's inequality."""
+
+        def halve(_: int, bounds: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            low, high = bounds
+            middle = (low + high) / 2
+            is_below = self.tail(middle)[0] > 1 - probability
+            return jnp.where(is_below, middle, low), jnp.where(is_below, high, middle)
+
+        odds, std = (probability / (1 - probability)) ** 0.5, jnp.sqrt(self.variance)
+        return jax.lax.fori_loop(
+            0, _BISECTIONS, halve, (self.mean - std / odds, self.mean + std * odds)
+        )[1]
+
+    def given(
+        self, mean: jax.Array, count: jax.Array, noise_std: NoiseStd
+    ) -> tuple[Self, jax.Array]:
+        """The exact posterior after `count` rewards that average `mean`, both `[...]`.
+
+        Also returns the log likelihood `[...]` of that evidence, which is 0 where `count` is.
+        """
+        posterior, likelihood = self.component_update(mean, count, noise_std)
+        joint = self.log_weights + likelihood
+        total = log_total(joint)
+        return posterior.replace(log_weights=joint - total), total
+
+    def expecting_one_above(self, level: jax.Array, otherwise: float) -> Self:
+        """These arms `[M, K]`, once the case that none is above `level` is weighed by `otherwise`.
+
+        The components' weights are exact for independent arms; their shapes are left as they are.
+        """
+        above = self.component_tails(level)[0]
+        log_below = jnp.log1p(-jnp.minimum(self._average(above), 1 - 1e-7))
+        others_below = jnp.exp(log_below.sum() - log_below)
+        joint = self.log_weights + jnp.log1p((otherwise - 1) * others_below * (1 - above))
+        return self.replace(log_weights=joint - log_total(joint))
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        """Independent draws, `[...]`."""
+        component_key, draw_key = draws.split(key)
+        chosen = sample_one_hot(component_key, self.log_weights)
+        return jax.tree.map(lambda leaf: leaf.sum(axis=0, where=chosen), self).sample_component(
+            draw_key
+        )
+
+    def mixed_with(self, other: Self, log_share: ArrayLike, other_log_share: ArrayLike) -> Self:
+        """The mixture of two marginals of one family, with shares that add up to 1."""
+        first = self.replace(log_weights=self.log_weights + log_share)
+        second = other.replace(log_weights=other.log_weights + other_log_share)
+        return jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis=0), first, second)
+
+
+def _fold(operation: Any, values: jax.Array) -> jax.Array:
+    """Reduces the few components term by term, which XLA fuses where it would not a reduction."""
+    return functools.reduce(operation, list(values))
+
+
+def log_total(values: jax.Array) -> jax.Array:
+    top = jax.lax.stop_gradient(_fold(jnp.maximum, values))
+    return top + jnp.log(_fold(jnp.add, jnp.exp(values - top)))

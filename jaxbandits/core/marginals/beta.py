@@ -1,0 +1,126 @@
+"""Mixtures of Betas over each arm's rate."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import betaln, logit
+from jax.scipy.stats import norm
+from jax.typing import ArrayLike
+
+from jaxbandits.core.marginals.base import Marginals, NoiseStd, log_total
+from jaxbandits.core.marginals.gaussian import GaussianMarginals, normal_tail
+from jaxbandits.core.sampling import sample_beta
+
+
+class BetaMarginals(Marginals):
+    """For binary rewards."""
+
+    alpha: jax.Array
+    beta: jax.Array
+
+    @classmethod
+    def single(cls, alpha: jax.Array, beta: jax.Array) -> Self:
+        """One Beta for each arm, from two arrays `[...]`."""
+        alpha, beta = (x[None] for x in jnp.broadcast_arrays(alpha, beta))
+        return cls(jnp.zeros_like(alpha), alpha, beta)
+
+    def component_moments(self) -> tuple[jax.Array, jax.Array]:
+        strength = self.alpha + self.beta
+        return self.alpha / strength, self.alpha / strength * self.beta / strength / (strength + 1)
+
+    def unconstrained(self) -> tuple[jax.Array, jax.Array]:
+        return jnp.log(self.alpha / self.beta), 1 / self.alpha + 1 / self.beta
+
+    @staticmethod
+    def to_unconstrained(means: jax.Array) -> jax.Array:
+        return logit(jnp.clip(means, 1e-6, 1 - 1e-6))
+
+    @staticmethod
+    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
+        return jax.nn.sigmoid(BetaMarginals.to_unconstrained(means) + amount)
+
+    def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """By the saddle-point (Lugannani-Rice) form of the incomplete beta function.
+
+        The exact function is a continued fraction whose length grows with the counts. This one
+        costs the same for any, and its error, given in docs/policies.md, falls as they grow.
+        """
+        strength = self.alpha + self.beta
+        p, q = self.alpha / strength, self.beta / strength
+        scale = jnp.sqrt(p * q / strength)
+        gap = jnp.clip(level, 1e-12, 1 - 1e-7) - p
+        # With x the level, `root` is the signed root of 2 (alpha log(p/x) + beta log(q/(1-x))),
+        # written so that nothing cancels at x = p.
+        skew = (q**2 * _log1p_remainder(gap / p) - p**2 * _log1p_remainder(-gap / q)) / (p * q)
+        stretch = jnp.sqrt(jnp.maximum(1 - 2 * gap * skew, 1e-12))
+        root = gap / scale * stretch
+        far_side, density = normal_tail(jnp.abs(root)), norm.pdf(root)
+        correction = density * 2 * scale * skew / (stretch * (1 + stretch))
+        probability = jnp.clip(jnp.where(root > 0, far_side, 1 - far_side) - correction, 0, 1)
+        stirling = _stirling(strength) / (_stirling(self.alpha) * _stirling(self.beta))
+        beyond = stirling * scale / stretch * (density - jnp.abs(root) * far_side)
+        # The expansion does not know that rates end at 1.
+        beyond = jnp.where(root > 0, jnp.minimum(beyond, probability * (1 - level)), beyond)
+        inside = (level > 0) & (level < 1)
+        return jnp.where(inside, probability, level <= 0), inside * beyond + jnp.maximum(
+            p - level, 0
+        )
+
+    def component_update(
+        self, mean: jax.Array, count: jax.Array, noise_std: NoiseStd
+    ) -> tuple[Self, jax.Array]:
+        successes = mean * count
+        posterior = self.replace(alpha=self.alpha + successes, beta=self.beta + (1 - mean) * count)
+        return posterior, beta_binomial_log_pmf(self.alpha, self.beta, successes, count)
+
+    def component_predictive(self, reward: ArrayLike, noise_std: NoiseStd) -> jax.Array:
+        return jnp.log(jnp.where(reward, self.alpha, self.beta) / (self.alpha + self.beta))
+
+    def sample_component(self, key: jax.Array) -> jax.Array:
+        return sample_beta(key, self.alpha, self.beta)
+
+
+def _stirling(x: jax.Array) -> jax.Array:
+    """Gamma(x) over Stirling's formula, in Gosper's form, which holds for small x too."""
+    return jnp.sqrt(1 + 1 / (6 * x))
+
+
+def _log1p_remainder(u: jax.Array) -> jax.Array:
+    """(log(1 + u) - u + u^2 / 2) / u^3, by its series where the direct form would cancel."""
+    series = 1 / 3 + u * (-1 / 4 + u * (1 / 5 + u * (-1 / 6 + u / 7)))
+    return jnp.where(
+        jnp.abs(u) < 0.1, series, (jnp.log(jnp.maximum(1 + u, 1e-30)) / u - 1 + u / 2) / u / u
+    )
+
+
+def beta_binomial_log_pmf(
+    alpha: jax.Array, beta: jax.Array, successes: jax.Array, trials: jax.Array
+) -> jax.Array:
+    """log P(successes | trials) when the rate follows Beta(alpha, beta).
+
+    The textbook form subtracts terms of the size of `trials`, which float32 cannot do for a
+    billion of them. These terms grow only with their logarithm.
+    """
+
+    def log_multiset(shape: jax.Array, count: jax.Array) -> jax.Array:
+        return -betaln(shape, count + 1) - jnp.log(shape + count)
+
+    failures = trials - successes
+    return (
+        log_multiset(alpha, successes)
+        + log_multiset(beta, failures)
+        - log_multiset(alpha + beta, trials)
+    )
+
+
+def mixture_from(logits: jax.Array, loc: jax.Array, log_std: jax.Array, binary: bool) -> Marginals:
+    """A mixture from unconstrained numbers `[M, ...]`.
+
+    For binary rewards `loc` and `log_std` describe the log odds, and give the Beta that is closest.
+    """
+    log_weights, var = logits - log_total(logits), jnp.exp(2 * log_std)
+    if binary:
+        odds = jnp.exp(jnp.clip(loc, -12, 12))
+        return BetaMarginals(log_weights, (1 + odds) / var, (1 + 1 / odds) / var)
+    return GaussianMarginals(log_weights, loc, var)

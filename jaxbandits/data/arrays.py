@@ -1,0 +1,51 @@
+"""Checking the arrays that a table is built from."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxbandits.core.errors import InputError
+from jaxbandits.data.grouping import Labels
+
+MAX_CELLS = 25_000_000
+Refusal = Callable[[np.ndarray, str, str], None]
+"""Raises for the first marked row, if any, given (marks, the column's role, the problem)."""
+
+
+def refuse_entry(bad: np.ndarray, name: str, problem: str) -> None:
+    if bad.any():
+        raise InputError(f"{name}{np.argwhere(bad)[0].tolist()} {problem}")
+
+
+def as_numbers(name: str, values: ArrayLike, rank: int, allow_nan: bool = False) -> np.ndarray:
+    try:
+        array = np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from error
+    if array.ndim != rank or not len(array):
+        raise InputError(f"{name} must be non-empty with {rank} axes, not of shape {array.shape}")
+    refuse_entry(
+        np.isinf(array) if allow_nan else ~np.isfinite(array), name, "is not a finite number"
+    )
+    return array
+
+
+def as_column(name: str, values: ArrayLike, size: int) -> np.ndarray:
+    array = np.asarray(values)
+    if array.shape != (size,):
+        raise InputError(f"{name} must have shape ({size},), one entry a row, not {array.shape}")
+    return array
+
+
+def as_labels(name: str, values: ArrayLike, size: int) -> Labels:
+    return Labels.of(as_column(name, values, size))
+
+
+def as_times(values: ArrayLike | None, size: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    array = as_column("time", values, size)
+    if array.dtype.kind == "M":
+        array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+    return as_numbers("time", array, rank=1)

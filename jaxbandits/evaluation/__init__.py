@@ -1,0 +1,1 @@
+"""From runs and priors to estimates, tables and plots."""

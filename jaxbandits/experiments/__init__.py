@@ -1,1 +1,0 @@
-"""Whole jobs: comparisons and the papers' experiments."""

@@ -1,0 +1,1 @@
+"""The diffusion paper's prior. Thompson sampling on it is DiffTS."""

@@ -1,0 +1,84 @@
+"""Random views of past tasks: to train a prior on, and to judge one by."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.policy import Arms
+from jaxbandits.core.prior import Prior
+from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian, fit_diagonal_gaussian
+
+_CHOOSING_ROWS = 256
+
+
+def random_evidence(
+    key: jax.Array, means: jax.Array, appeal: jax.Array, unit_pulls: Any, noise_std: Any
+) -> Evidence:
+    """Rewards from a task's `means` `[K]`, in a pattern that does not depend on them.
+
+    It ranges from no arms to all, and from one pull to thousands.
+
+    Args:
+        key: Random key.
+        means: The truth.
+        appeal: `[K]`, standardised. Patterns often favour appealing arms, as real runs do.
+        unit_pulls: The pulls that halve an arm's variance.
+        noise_std: Of one reward; None for binary ones.
+    """
+    pattern_key, arm_key, reward_key = jax.random.split(key, 3)
+    coverage, favour, depth = jax.random.uniform(pattern_key, (3,))
+    chance = jax.nn.softmax(3 * favour**2 * appeal) * ((2 * len(means)) ** coverage - 0.75)
+    chosen, extra = jax.random.uniform(arm_key, (2, len(means)))
+    # Most arms of a run have a pull or two, and a few have very many.
+    least = jnp.maximum(1, 0.1 * unit_pulls) * 300 ** jnp.maximum(3 * depth - 2, 0)
+    count = jnp.where(chosen < chance, jnp.floor(least / (extra + 1e-3)), 0)
+    return Evidence.of(count, _total_reward(reward_key, means, count, noise_std))
+
+
+def _total_reward(key: jax.Array, means: jax.Array, count: jax.Array, noise_std: Any) -> jax.Array:
+    if noise_std is None:
+        return jax.random.binomial(key, count, means)
+    return count * means + noise_std * jnp.sqrt(count) * jax.random.normal(key, means.shape)
+
+
+def halving_pulls(alone: DiagonalGaussian) -> float:
+    """The pulls that halve a typical arm's variance."""
+    return float(alone.noise_std**2 / np.mean(alone.scale**2))
+
+
+def validation_loss(key: jax.Array, prior: Prior, history: TaskHistory, noise_std: float) -> float:
+    """`held_out_loss` on the history's validation tasks, to choose between priors by."""
+    validation = history.split()[1]
+    tasks = validation.take(validation.representative_rows(_CHOOSING_ROWS))
+    unit_pulls = halving_pulls(fit_diagonal_gaussian(history, noise_std))
+    return float(jax.jit(held_out_loss)(key, prior, tasks, noise_std, unit_pulls))
+
+
+def held_out_loss(
+    key: jax.Array, prior: Prior, tasks: TaskHistory, noise_std: Any, unit_pulls: Any
+) -> jax.Array:
+    """The mean negative log likelihood of observed cells, given a random few of the others.
+
+    It judges any prior that has marginals. It must not be trained on: in a log gathered by a
+    bandit, the counts that remain give the hidden rewards away.
+    """
+
+    def score(key: jax.Array, task: TaskHistory) -> tuple[jax.Array, jax.Array]:
+        drawn = random_evidence(key, task.means, jnp.zeros_like(task.means), unit_pulls, noise_std)
+        shown, is_exact = drawn.count > 0, jnp.isinf(task.counts)
+        own = jnp.where(shown & ~is_exact, task.counts, 0)
+        evidence = Evidence.of(
+            jnp.where(is_exact, drawn.count, own),
+            jnp.where(is_exact, drawn.total, own * task.means),
+        )
+        marginals = prior.marginals(prior.condition(Arms.plain(len(task.means)), evidence))
+        hidden = jnp.where(shown, 0, jnp.minimum(task.counts, 100 * unit_pulls))
+        return marginals.given(task.means, hidden, noise_std)[1].sum(), jnp.sum(hidden > 0)
+
+    keys = jax.random.split(key, len(tasks))
+    likelihood, cells = jax.lax.map(lambda pair: score(*pair), (keys, tasks), batch_size=32)
+    return -likelihood.sum() / jnp.maximum(cells.sum(), 1)

@@ -1,0 +1,1 @@
+"""Gaussian priors: diagonal, with a full covariance, and mixtures."""

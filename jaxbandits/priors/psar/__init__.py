@@ -1,0 +1,1 @@
+"""The autoregressive paper's sequence models, and its baselines."""

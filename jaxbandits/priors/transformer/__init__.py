@@ -1,0 +1,1 @@
+"""The autoregressive paper's transformer, which can read contexts."""

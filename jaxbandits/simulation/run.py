@@ -1,0 +1,176 @@
+"""One run of one policy on one task, as pure functions."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.typing import ArrayLike
+
+from jaxbandits.core import draws
+from jaxbandits.core.evidence import RunningSum
+from jaxbandits.core.policy import Policy, State
+from jaxbandits.core.pytree import Node
+from jaxbandits.problems.base import Problem, Task
+
+CURVE_POINTS = 200
+
+
+class RunKeys(NamedTuple):
+    """The independent random streams of one run. Only `policy` depends on what is played."""
+
+    task: jax.Array
+    rewards: jax.Array
+    contexts: jax.Array
+    policy: jax.Array
+
+
+class Outcome(Node):
+    """What happened in one run.
+
+    Attributes:
+        regret: Cumulative pseudo-regret after each round of `curve_rounds`, `[P]`.
+        reward: The sum of the rewards received.
+        simple_regret: How far the arm recommended at the end is below the best.
+        sources: The task's `sources`, `[S]`.
+    """
+
+    regret: jax.Array
+    reward: jax.Array
+    simple_regret: jax.Array
+    sources: jax.Array
+
+
+def run_keys(key: jax.Array, run: ArrayLike) -> RunKeys:
+    """The streams of a numbered run. They do not depend on the policy or on batching."""
+    return RunKeys(*draws.split(draws.fold_in(key, run), 4))
+
+
+def reward_key(keys: RunKeys, arm: ArrayLike, pull: ArrayLike) -> jax.Array:
+    """The key of an arm's numbered pull, so that every policy gets the same n-th reward from it."""
+    return draws.fold_in(draws.fold_in(keys.rewards, arm), pull)
+
+
+def curve_rounds(horizon: int, points: int = CURVE_POINTS) -> np.ndarray:
+    """At most `points` evenly spaced rounds, ending at the horizon."""
+    stride = -(-horizon // points)
+    return np.minimum(np.arange(stride, horizon + stride, stride), horizon)
+
+
+class Carry(NamedTuple):
+    """What passes from one round to the next.
+
+    Attributes:
+        state: The policy's, with every reward so far.
+        reported: The state and pulls when the last batch ended; None if rewards come at once.
+        pulls: `[K]`.
+        regret: So far.
+        reward: So far.
+        curve: `[P]`, filled up to this round.
+        best: The best available mean in each context, `[C]`, kept so that it is found once.
+    """
+
+    state: State
+    reported: tuple[State, jax.Array] | None
+    pulls: jax.Array
+    regret: RunningSum
+    reward: RunningSum
+    curve: jax.Array
+    best: jax.Array
+
+
+class Plan(NamedTuple):
+    """The static shape of a run.
+
+    Attributes:
+        horizon: Its rounds.
+        batch_size: The policy learns of rewards only after each batch of this many rounds.
+        points: The most points on its curve.
+    """
+
+    horizon: int
+    batch_size: int = 1
+    points: int = CURVE_POINTS
+
+
+class Run(Node):
+    """A policy on a task: `start`, then `step` for each round, then `finish`."""
+
+    policy: Policy
+    problem: Problem
+    task: Task
+    keys: RunKeys
+    plan: Plan = struct.field(pytree_node=False)
+
+    @property
+    def _rounds(self) -> np.ndarray:
+        return curve_rounds(self.plan.horizon, self.plan.points)
+
+    @property
+    def _means(self) -> jax.Array:
+        return jnp.atleast_2d(self.task.means)
+
+    def start(self) -> Carry:
+        """Before the first round."""
+        state, pulls = self.policy.init(self.task.arms), jnp.zeros(self.task.arms.size, jnp.int32)
+        reported = (state, pulls) if self.plan.batch_size > 1 else None
+        curve = jnp.zeros(len(self._rounds), jnp.float32)
+        best = jnp.where(self.task.arms.available, self._means, -jnp.inf).max(axis=-1)
+        return Carry(state, reported, pulls, RunningSum.of(0), RunningSum.of(0), curve, best)
+
+    def step(self, index: jax.Array, carry: Carry) -> Carry:
+        """Plays the round with this index, counted from 0."""
+        policy, problem, task, keys = self.policy, self.problem, self.task, self.keys
+        context = problem.context(draws.fold_in(keys.contexts, index), task)
+        known = state = carry.state.replace(context=context)
+        reported = carry.reported
+        if reported is not None:
+            is_due = index % self.plan.batch_size == 0
+            reported = jax.lax.cond(is_due, lambda: (state, carry.pulls), lambda: carry.reported)
+            pending = (carry.pulls - reported[1]).astype(jnp.float32)
+            known = reported[0].replace(context=context, pending=pending)
+        arm = policy.choose(draws.fold_in(keys.policy, index), known)
+        mean = self._means[context, arm]
+        reward = problem.reward(reward_key(keys, arm, carry.pulls[arm]), mean)
+        regret = carry.regret.add(carry.best[context] - mean)
+        point = jax.lax.div(index, int(self._rounds[0]))
+        return carry._replace(
+            state=policy.update(state, arm, reward),
+            reported=reported,
+            pulls=carry.pulls + (jnp.arange(task.arms.size) == arm),
+            regret=regret,
+            reward=carry.reward.add(reward),
+            curve=jax.lax.dynamic_update_index_in_dim(carry.curve, regret.value, point, axis=0),
+        )
+
+    def finish(self, carry: Carry) -> Outcome:
+        """After the last round."""
+        key = draws.fold_in(self.keys.policy, self.plan.horizon)
+        context, arm = carry.state.context, self.policy.recommend(key, carry.state)
+        simple_regret = carry.best[context] - self._means[context, arm]
+        # XLA may compute the best mean twice, with different rounding.
+        is_best = simple_regret <= 1e-6 * jnp.abs(self.task.means).max()
+        simple_regret = jnp.where(is_best, 0, simple_regret)
+        return Outcome(carry.curve, carry.reward.value, simple_regret, self.task.sources)
+
+
+def play(
+    policy: Policy,
+    problem: Problem,
+    task: Task,
+    keys: RunKeys,
+    horizon: int,
+    batch_size: int = 1,
+    points: int = CURVE_POINTS,
+) -> tuple[Outcome, State]:
+    """One whole run as one scan, for your own `jit` and `vmap`. See `Plan` for the sizes.
+
+    Returns:
+        The outcome, and the policy's state after the last round.
+    """
+    run = Run(policy, problem, task, keys, Plan(horizon, batch_size, points))
+    end, _ = jax.lax.scan(
+        lambda carry, index: (run.step(index, carry), None), run.start(), jnp.arange(horizon)
+    )
+    return run.finish(end), end.state

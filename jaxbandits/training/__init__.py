@@ -1,1 +1,0 @@
-"""Fitting priors to history."""

@@ -1,0 +1,117 @@
+"""The flags that say what to learn from, shared by the scripts."""
+
+from typing import Any
+
+from absl import flags
+from jaxbandits.launch.runner import progress_bar
+
+import jaxbandits as jb
+from jaxbandits.core.errors import InputError
+from jaxbandits.data.columns import Columns
+
+_TABLE_OPTIONS = (
+    "minimize",
+    "test_fraction",
+    "play_groups",
+    "pulls_per_cell",
+    "half_life",
+    "text_encoder",
+    "encoder_learning_rate",
+)
+_COLUMN_HELP = {
+    "task": "The tasks' ids: needed for a long table, and for a wide one where not evident.",
+    "arm": "The arm's or item's name. Rows of one item are added up.",
+    "reward": "The reward, in a table with one row per task and arm or per trial.",
+    "successes": "A count of successes, such as clicks.",
+    "trials": "The trials behind the successes, or behind a mean reward.",
+    "text": "An item's text, which a pretrained encoder turns into features.",
+    "context": "A discrete context, such as the device, that an item's rate depends on.",
+    "group": "Rows that share this column's value stay on one side of the split.",
+    "time": "Holds out the latest rows by this column, instead of random ones.",
+}
+
+
+def define(values: flags.FlagValues) -> None:
+    """Adds the flags to `values`."""
+    into: dict[str, Any] = {"flag_values": values}
+    flags.DEFINE_string(
+        "problem",
+        None,
+        "A built-in problem: popular_niche, labeled_arms, mixture_beta, linear_beta or audiences.",
+        **into,
+    )
+    flags.DEFINE_string("data", None, "Your table instead: a CSV, TSV or Parquet file.", **into)
+    for role, text in _COLUMN_HELP.items():
+        flags.DEFINE_string(f"{role}_column", None, text, **into)
+    flags.DEFINE_list("feature_columns", [], "Items' numeric or categorical features.", **into)
+    flags.DEFINE_bool("minimize", False, "Lower values in the table are better.", **into)
+    flags.DEFINE_float(
+        "noise_std",
+        None,
+        "The standard deviation of one real-valued reward, unless repeated rewards show it.",
+        **into,
+    )
+    flags.DEFINE_float(
+        "assumed_noise_std", None, "The noise that policies assume, if not the true one.", **into
+    )
+    flags.DEFINE_integer("arms", None, "For items: how many are drawn per run (10).", **into)
+    flags.DEFINE_bool(
+        "play_groups", False, "Play each held-out group of items as one task.", **into
+    )
+    flags.DEFINE_float(
+        "pulls_per_cell",
+        None,
+        "For tasks: each value is the noisy mean of this many rewards, not an exact one.",
+        **into,
+    )
+    flags.DEFINE_float(
+        "half_life",
+        None,
+        "Older rows count half as much for each such span of --time_column (days, for dates).",
+        **into,
+    )
+    flags.DEFINE_string(
+        "text_encoder",
+        None,
+        "A DistilBERT's folder, or its name on the Hub (distilbert/distilbert-base-uncased).",
+        **into,
+    )
+    flags.DEFINE_float(
+        "encoder_learning_rate", None, "Fine-tunes the text encoder at this rate.", **into
+    )
+    flags.DEFINE_float("test_fraction", 0.25, "The share of the table that is held out.", **into)
+    flags.DEFINE_integer("train_steps", None, "The most gradient steps for a network.", **into)
+    flags.DEFINE_integer("seed", 0, "Seeds the split, the training and the runs.", **into)
+
+
+def columns(values: flags.FlagValues) -> Columns:
+    """The column roles that the flags name."""
+    named = {role: values[f"{role}_column"].value for role in _COLUMN_HELP}
+    return Columns(features=tuple(values.feature_columns), **named)
+
+
+def build_study(values: flags.FlagValues, model: "jb.Model | None" = None) -> "jb.Study":
+    """The study that the flags describe."""
+    if (values.problem is None) == (values.data is None):
+        raise InputError("give either --problem=NAME or --data=FILE")
+    shared: dict[str, Any] = {
+        name: values[name].value for name in ("seed", "noise_std", "assumed_noise_std", "arms")
+    }
+    for_tables: dict[str, Any] = {
+        name: values[name].value for name in _TABLE_OPTIONS if values[name].present
+    }
+    if values.problem is not None:
+        misplaced = [
+            *for_tables,
+            *(name for name in values if "_column" in name and values[name].value),
+        ]
+        if misplaced:
+            raise InputError(f"--{misplaced[0]} is for a --data file, not for a --problem")
+        return jb.study_of_problem(values.problem, **shared)
+    if values.text_column is None and for_tables.keys() & {"text_encoder", "encoder_learning_rate"}:
+        raise InputError("--text_encoder and --encoder_learning_rate need --text_column")
+    table = jb.read_table(values.data, columns(values))
+    try:
+        return jb.study_of_table(table, model=model, progress=progress_bar, **shared, **for_tables)
+    except InputError as error:
+        raise InputError(f"{values.data}: {error}") from error

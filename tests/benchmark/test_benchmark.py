@@ -1,0 +1,112 @@
+"""What the benchmark computes and reports. Nothing here depends on how fast anything is."""
+
+import csv
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jaxbandits.launch.main import main
+from numpy.testing import assert_allclose
+
+import jaxbandits as jb
+from jaxbandits.benchmark import floors, models, policies, rivals, suite, targets
+from jaxbandits.benchmark.timing import Case, Timing
+from jaxbandits.workflow.catalog import POLICIES
+from jaxbandits.workflow.learning import PRIORS
+
+KEY = jax.random.key(0)
+
+
+def test_every_policy_and_prior_is_timed(tmp_path):
+    assert {case.work for case in policies.cases(tmp_path)} == set(POLICIES)
+    assert {case.work for case in models.cases(tmp_path)} == set(PRIORS)
+
+
+def test_the_command_measures_in_fresh_processes_and_says_what_it_skipped(
+    tmp_path, monkeypatch, capsys
+):
+    cases = [
+        Case(
+            "even split",
+            "small",
+            "decision",
+            partial(policies.time_simulation, jb.EvenSplit(), jb.MixtureBeta(), 4, 10),
+        ),
+        Case("absent", "small", "decision", partial(__import__, "not_installed"), "a rival"),
+    ]
+    monkeypatch.setattr(suite, "SECTIONS", {"training": lambda folder: cases})
+    main(["benchmark", f"--out={tmp_path}"])
+    with (tmp_path / "benchmark_training.csv").open() as file:
+        (row,) = csv.DictReader(file)
+    assert all(float(row[name]) > 0 for name in ("seconds", "compile_seconds", "peak_mb", "regret"))
+    assert "Skipped absent by a rival: No module named 'not_installed'" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="unknown section 'everything'"):
+        main(["benchmark", "--sections=everything", f"--out={tmp_path}"])
+
+
+def test_a_fit_that_stops_early_is_timed_by_the_steps_that_it_took(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+
+    def fit(progress):
+        for done, now[0] in ((0, 0.0), (10, 15.0), (20, 25.0), (30, 35.0), (100, 45.0)):
+            progress(done, 100)
+
+    assert models.time_training(fit) == Timing(seconds=1.0, compile_seconds=5.0)
+
+
+def test_a_speed_up_counts_only_with_the_same_regret():
+    ours, alike = np.random.default_rng(0).normal(10, 1, (2, 400))
+    measured = {
+        ("UCB", "", "jaxbandits"): Timing(1.0, regret=ours),
+        ("UCB", "", "slow"): Timing(20.0, regret=alike),
+        ("UCB", "", "fast"): Timing(5.0, regret=alike[:50]),
+        ("UCB", "", "other"): Timing(20.0, regret=alike + 1),
+    }
+    rows = targets.speed_up_rows(measured, on_cpu=True)
+    assert [row["verdict"] for row in rows] == ["met", "missed", "regrets differ"]
+
+
+def test_operations_are_counted_per_run():
+    def function(key):
+        shared, own = jnp.ones((7, 7)) @ jnp.ones((7, 7)), jax.random.key_data(key)[0]
+        start = jnp.full(7, own, jnp.float32)
+        return jax.lax.scan(lambda x, _: (jnp.tanh(shared @ x), None), start, length=3)
+
+    assert floors.operations(function).tolist() == [3 * 49, 3 * 7]
+
+
+def random_like(params):
+    random = np.random.default_rng(0)
+    return jax.tree.map(lambda leaf: np.float32(random.normal(0, 0.1, leaf.shape)), params)
+
+
+def test_the_pytorch_networks_are_ours():
+    pytest.importorskip("torch", reason="needs the benchmark extra")
+    from jaxbandits.benchmark.baselines import torch_diffts, torch_psar
+    from jaxbandits.benchmark.baselines.torch_tools import tensor, tensors
+
+    noisy, network = jax.random.normal(KEY, (9,)), jb.UNetDenoiser()
+    params = random_like(jax.eval_shape(network.init, KEY, noisy, 30))
+    theirs = torch_diffts.denoise(*tensors((params["params"], noisy[None], np.array([[30]]))))
+    assert_allclose(theirs[0].cpu(), network.apply(params, noisy, 30), atol=2e-3)
+
+    inputs, network = (
+        (jnp.ones((3, 2)), jnp.array([0.0, 2, 9]), jnp.array([0.0, 5, 9])),
+        jb.FlexibleNN(),
+    )
+    params = random_like(jax.eval_shape(network.init, KEY, *inputs))
+    encoding = tensor(network.apply(params, inputs[0], method="encode").T)
+    theirs = torch_psar.next_probability(tensors(params["params"]), encoding, *tensors(inputs[1:]))
+    assert_allclose(theirs.cpu(), jax.nn.sigmoid(network.apply(params, *inputs)), atol=2e-3)
+
+
+@pytest.mark.parametrize("library", ["pymab", "xbandits", "mabwiser"])
+def test_the_peers_play_our_ucb(library, monkeypatch):
+    pytest.importorskip(library, reason="needs the benchmark extra")
+    monkeypatch.setattr(rivals, "_CLASSIC_ROUNDS", 60)
+    assert targets.same_regret(
+        rivals._classic("UCB").regret, rivals._peer(library, "UCB", 50).regret
+    )
