@@ -8,7 +8,7 @@ TEXT = ["huggingface_hub>=0.30", "tokenizers>=1.0"]
 
 setup(
     name="jaxbandits",
-    version="0.1.0",
+    version="0.2.0.dev0",
     description="Bandits that learn their prior from history, in pure JAX.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -35,7 +35,7 @@ setup(
     extras_require={
         "text": TEXT,
         "benchmark": [*TEXT, "mabwiser>=2.7", "pymab>=2.0", "torch>=2.6", "xbandits>=0.0.1.dev0"],
-        "dev": [*TEXT, "mypy", "pytest", "pytest-timeout", "pytest-xdist", "ruff"],
+        "dev": [*TEXT, "import-linter", "mypy", "pytest", "pytest-timeout", "pytest-xdist", "ruff"],
     },
     entry_points={"console_scripts": ["jaxbandits = jaxbandits.launch.main:main"]},
 )

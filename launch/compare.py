@@ -16,7 +16,7 @@ from jaxbandits.launch import machines, runner, study_flags
 import jaxbandits as jb
 
 FLAGS = flags.FlagValues()
-study_flags.define(FLAGS)
+study_flags.define(FLAGS, test_fraction=0.25)
 flags.DEFINE_list(
     "policies",
     None,
@@ -24,7 +24,7 @@ flags.DEFINE_list(
     "By default, those that suit the data and finish in minutes.",
     flag_values=FLAGS,
 )
-flags.DEFINE_string("prior", None, "A file from `jaxbandits train` to reuse.", flag_values=FLAGS)
+flags.DEFINE_string("prior", None, "A file from `jaxbandits train` to judge.", flag_values=FLAGS)
 flags.DEFINE_integer("horizon", 1000, "Rounds per run.", lower_bound=1, flag_values=FLAGS)
 flags.DEFINE_integer("runs", 100, "Runs per policy.", lower_bound=1, flag_values=FLAGS)
 flags.DEFINE_integer(

@@ -9,10 +9,9 @@ Examples:
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from absl import flags
-from jaxbandits.launch import machines, runner
+from jaxbandits.launch import machines, runner, study_flags
 
 import jaxbandits as jb
 from jaxbandits.core.errors import InputError
@@ -21,7 +20,7 @@ from jaxbandits.storage.atomic import write_files
 _ROLES = ("task", "arm", "reward", "successes", "trials", "text", "time")
 
 FLAGS = flags.FlagValues()
-_INTO: dict[str, Any] = {"flag_values": FLAGS}
+_INTO = runner.Into(flag_values=FLAGS)
 flags.DEFINE_string("prior", None, "A file from `jaxbandits train`.", **_INTO)
 flags.DEFINE_string("log", None, "The pulls so far; leave it out before the first.", **_INTO)
 flags.DEFINE_string("candidates", None, "The arms on offer, with their features.", **_INTO)
@@ -69,12 +68,11 @@ def _job() -> None:
         half_life=FLAGS.half_life,
         seed=FLAGS.seed,
     )
-    columns: dict[str, Any] = {role: FLAGS[f"{role}_column"].value for role in _ROLES}
     decision = jb.decide(
         bandit,
         log_file=FLAGS.log,
         candidates=FLAGS.candidates,
-        columns=jb.Columns(**columns),
+        columns=study_flags.columns(FLAGS, _ROLES),
         task=FLAGS.task,
         batch_size=FLAGS.batch_size,
         top=FLAGS.top_k,

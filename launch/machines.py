@@ -1,9 +1,9 @@
 """Setting JAX up for a command: its compilation cache, and any other machines that take part."""
 
 import contextlib
-from typing import Any
 
 from absl import flags
+from jaxbandits.launch.runner import Into
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.cache import cache_folder
@@ -28,7 +28,7 @@ def keep_compilations() -> None:
 
 def define_flags(values: flags.FlagValues) -> None:
     """Adds the flags that spread runs over several processes."""
-    into: dict[str, Any] = {"flag_values": values}
+    into = Into(flag_values=values)
     flags.DEFINE_string(
         "coordinator",
         None,

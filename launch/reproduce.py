@@ -26,7 +26,10 @@ flags.DEFINE_bool(
 )
 flags.mark_bool_flags_as_mutual_exclusive(["quick", "reduced"], flag_values=FLAGS)
 flags.DEFINE_string(
-    "data", None, "For news: a MIND folder, or the Upworthy CSV. See --list.", flag_values=FLAGS
+    "data",
+    None,
+    "For news, a MIND folder or the Upworthy CSV; for headline, a folder.",
+    flag_values=FLAGS,
 )
 flags.DEFINE_integer("seed", 0, "Seeds the training and the runs.", flag_values=FLAGS)
 flags.DEFINE_string("out", None, "The folder for the results.", flag_values=FLAGS)

@@ -2,15 +2,27 @@
 
 import gc
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypedDict
 
 from absl import flags
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.progress import Progress
 from jaxbandits.storage.atomic import write_files
+
+_FLAG_OF = {"features_column": "feature_columns", "top": "top_k"}
+# The user's own text comes quoted, and stays as it is.
+_QUOTED_OR_ARGUMENT = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1).)*\1|`(?P<argument>[\w.]+)`""")
+
+
+class Into(TypedDict):
+    """Where a flag is defined: each command has flags of its own."""
+
+    flag_values: flags.FlagValues
 
 
 def run(
@@ -28,12 +40,23 @@ def run(
             raise InputError(f"unexpected argument {stray[0]!r}: flags are written --name=value")
         job()
     except (InputError, flags.Error) as error:
-        sys.exit(f"error: {' '.join(str(error).split())}")
+        sys.exit(f"error: {_with_flags(' '.join(str(error).split()), values)}")
     except BrokenPipeError:
         os._exit(141)  # The reader, such as `head`, has seen enough.
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr, flush=True)
         sys.exit(130)
+
+
+def _with_flags(message: str, values: flags.FlagValues) -> str:
+    """The library's message, with this command's flags in place of its arguments."""
+
+    def as_flag(found: re.Match[str]) -> str:
+        name = re.sub(r"columns\.(\w+)", r"\1_column", found["argument"] or "")
+        name = _FLAG_OF.get(name, name)
+        return f"--{name}" if name in values else found[0]
+
+    return _QUOTED_OR_ARGUMENT.sub(as_flag, message)
 
 
 def _describe(flag: flags.Flag) -> str:

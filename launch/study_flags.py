@@ -1,23 +1,16 @@
 """The flags that say what to learn from, shared by the scripts."""
 
-from typing import Any
+import re
+from collections.abc import Iterable
 
 from absl import flags
-from jaxbandits.launch.runner import progress_bar
+from jaxbandits.launch.runner import Into, progress_bar
 
 import jaxbandits as jb
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 
-_TABLE_OPTIONS = (
-    "minimize",
-    "test_fraction",
-    "play_groups",
-    "pulls_per_cell",
-    "half_life",
-    "text_encoder",
-    "encoder_learning_rate",
-)
+_FOR_TABLES = re.compile("_column|encoder|minimize|test_fraction|play_groups|per_cell|half_life")
 _COLUMN_HELP = {
     "task": "The tasks' ids: needed for a long table, and for a wide one where not evident.",
     "arm": "The arm's or item's name. Rows of one item are added up.",
@@ -27,13 +20,13 @@ _COLUMN_HELP = {
     "text": "An item's text, which a pretrained encoder turns into features.",
     "context": "A discrete context, such as the device, that an item's rate depends on.",
     "group": "Rows that share this column's value stay on one side of the split.",
-    "time": "Holds out the latest rows by this column, instead of random ones.",
+    "time": "Each row's time. Any held-out rows are the latest, instead of random ones.",
 }
 
 
-def define(values: flags.FlagValues) -> None:
-    """Adds the flags to `values`."""
-    into: dict[str, Any] = {"flag_values": values}
+def define(values: flags.FlagValues, test_fraction: float) -> None:
+    """Adds the flags to `values`, with the command's own default for the held-out share."""
+    into = Into(flag_values=values)
     flags.DEFINE_string(
         "problem",
         None,
@@ -44,7 +37,7 @@ def define(values: flags.FlagValues) -> None:
     for role, text in _COLUMN_HELP.items():
         flags.DEFINE_string(f"{role}_column", None, text, **into)
     flags.DEFINE_list("feature_columns", [], "Items' numeric or categorical features.", **into)
-    flags.DEFINE_bool("minimize", False, "Lower values in the table are better.", **into)
+    flags.DEFINE_bool("minimize", None, "Lower values in the table are better.", **into)
     flags.DEFINE_float(
         "noise_std",
         None,
@@ -77,41 +70,55 @@ def define(values: flags.FlagValues) -> None:
         **into,
     )
     flags.DEFINE_float(
-        "encoder_learning_rate", None, "Fine-tunes the text encoder at this rate.", **into
+        "encoder_learning_rate", 0.0, "Fine-tunes the text encoder at this rate.", **into
     )
-    flags.DEFINE_float("test_fraction", 0.25, "The share of the table that is held out.", **into)
+    flags.DEFINE_float(
+        "test_fraction", test_fraction, "The share of the table that is held out.", **into
+    )
     flags.DEFINE_integer("train_steps", None, "The most gradient steps for a network.", **into)
     flags.DEFINE_integer("seed", 0, "Seeds the split, the training and the runs.", **into)
-
-
-def columns(values: flags.FlagValues) -> Columns:
-    """The column roles that the flags name."""
-    named = {role: values[f"{role}_column"].value for role in _COLUMN_HELP}
-    return Columns(features=tuple(values.feature_columns), **named)
 
 
 def build_study(values: flags.FlagValues, model: "jb.Model | None" = None) -> "jb.Study":
     """The study that the flags describe."""
     if (values.problem is None) == (values.data is None):
         raise InputError("give either --problem=NAME or --data=FILE")
-    shared: dict[str, Any] = {
-        name: values[name].value for name in ("seed", "noise_std", "assumed_noise_std", "arms")
-    }
-    for_tables: dict[str, Any] = {
-        name: values[name].value for name in _TABLE_OPTIONS if values[name].present
-    }
     if values.problem is not None:
-        misplaced = [
-            *for_tables,
-            *(name for name in values if "_column" in name and values[name].value),
-        ]
-        if misplaced:
+        if misplaced := [n for n in values if values[n].present and _FOR_TABLES.search(n)]:
             raise InputError(f"--{misplaced[0]} is for a --data file, not for a --problem")
-        return jb.study_of_problem(values.problem, **shared)
-    if values.text_column is None and for_tables.keys() & {"text_encoder", "encoder_learning_rate"}:
+        return jb.study_of_problem(
+            values.problem,
+            seed=values.seed,
+            noise_std=values.noise_std,
+            assumed_noise_std=values.assumed_noise_std,
+            arms=values.arms,
+        )
+    if values.text_column is None and (values.text_encoder or values.encoder_learning_rate):
         raise InputError("--text_encoder and --encoder_learning_rate need --text_column")
-    table = jb.read_table(values.data, columns(values))
+    table = jb.read_table(values.data, columns(values, _COLUMN_HELP, values.feature_columns))
     try:
-        return jb.study_of_table(table, model=model, progress=progress_bar, **shared, **for_tables)
+        return jb.study_of_table(
+            table,
+            seed=values.seed,
+            noise_std=values.noise_std,
+            assumed_noise_std=values.assumed_noise_std,
+            minimize=values.minimize,
+            test_fraction=values.test_fraction,
+            arms=values.arms,
+            play_groups=values.play_groups,
+            pulls_per_cell=values.pulls_per_cell,
+            half_life=values.half_life,
+            text_encoder=values.text_encoder,
+            encoder_learning_rate=values.encoder_learning_rate,
+            model=model,
+            progress=progress_bar,
+        )
     except InputError as error:
         raise InputError(f"{values.data}: {error}") from error
+
+
+def columns(
+    values: flags.FlagValues, roles: Iterable[str], features: Iterable[str] = ()
+) -> Columns:
+    """The columns that the flags of these roles name."""
+    return Columns(features=tuple(features), **{r: values[f"{r}_column"].value for r in roles})

@@ -1,7 +1,4 @@
-"""Learns a prior from history and saves it as one safetensors file.
-
-The rows that `compare` would hold out are left out here too, so that `compare --prior` has
-something to test on. Add --test_fraction=0 to learn from every row.
+"""Learns a prior from every row of the history, and saves it as one safetensors file.
 
 Example:
   jaxbandits train --data=errors.csv --minimize --noise_std=0.03 --out=prior.safetensors
@@ -15,7 +12,7 @@ from jaxbandits.launch import machines, runner, study_flags
 import jaxbandits as jb
 
 FLAGS = flags.FlagValues()
-study_flags.define(FLAGS)
+study_flags.define(FLAGS, test_fraction=0.0)
 flags.DEFINE_string(
     "model",
     "best",

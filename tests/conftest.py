@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -7,11 +8,20 @@ import pytest
 
 import jaxbandits as jb
 
-# Tests are small, so nearly all of their time would go to optimising code that runs once.
-jax.config.update("jax_disable_most_optimizations", True)
 # Commands under test leave the user's compilation cache alone.
 jax.config.update("jax_enable_compilation_cache", False)
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+
+KERNELS = {"core", "priors", "rules", "problems", "simulation"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def optimisations(request):
+    """Kernels are tested as users run them. Whole jobs would spend most of their time compiling."""
+    is_off = request.path.parent.name not in KERNELS
+    if is_off != jax.config.values["jax_disable_most_optimizations"]:
+        jax.config.update("jax_disable_most_optimizations", is_off)
+        jax.clear_caches()
 
 
 class TwoKinds(jb.GaussianProblem):
@@ -55,3 +65,11 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield names
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real tables in ../shared/data are absent")
+    return folder

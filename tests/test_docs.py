@@ -1,6 +1,5 @@
 """Runs every snippet of the manual: a page's blocks in order, in one folder and one namespace."""
 
-import dataclasses
 import re
 import shlex
 from pathlib import Path
@@ -9,9 +8,8 @@ import pytest
 from jaxbandits.launch.main import main
 
 import jaxbandits as jb
-from jaxbandits.priors.training import loop
 from jaxbandits.reproduction.named import EXPERIMENTS
-from jaxbandits.workflow.catalog import POLICIES
+from jaxbandits.rules.catalog import POLICIES
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -22,13 +20,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_snippets_run(page, tmp_path, monkeypatch):
-    def short(key, loss, params, training, validation, config, **options):
-        return loop.train(
-            key, loss, params, training, validation, dataclasses.replace(config, steps=3), **options
-        )
+    checked = jb.TrainingConfig.__post_init__
 
-    for module in ("priors.training.items", "priors.diffts.fit", "priors.evidence.fit"):
-        monkeypatch.setattr(f"jaxbandits.{module}.train", short)
+    def short(config):
+        checked(config)
+        object.__setattr__(config, "steps", min(config.steps, 3))
+
+    monkeypatch.setattr(jb.TrainingConfig, "__post_init__", short)
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for language, code in BLOCK.findall(page.read_text()):
@@ -50,7 +48,9 @@ def test_the_reference_is_complete(page, names):
     assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "BUILD.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "BUILD.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -4,19 +4,21 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend import core
 
 import jaxbandits as jb
 from jaxbandits.benchmark import policies
 from jaxbandits.benchmark.timing import fastest, timed
 from jaxbandits.core.compilation import on_cpu, tuned_jit
+from jaxbandits.core.kinds import Kind
+from jaxbandits.core.lanes import shape_of
+from jaxbandits.evaluation.reports import Row
 from jaxbandits.simulation.execution import cpu_cores
-from jaxbandits.simulation.run import Plan, Run
-from jaxbandits.workflow.study import Kind
+from jaxbandits.simulation.run import Carry, Plan, Run
 
 _REPEATS = 500
 _NOT_ARITHMETIC = frozenset(
@@ -28,7 +30,7 @@ _NOT_ARITHMETIC = frozenset(
 )
 
 
-def operations(function: Callable[[jax.Array], Any]) -> np.ndarray:
+def operations(function: Callable[[jax.Array], object]) -> np.ndarray:
     """The (multiply-adds, other operations) that one more key adds to `vmap(function)`.
 
     An exponential counts as one operation and a `while_loop`'s body counts once, so this is a
@@ -41,7 +43,7 @@ def operations(function: Callable[[jax.Array], Any]) -> np.ndarray:
     return two - one
 
 
-def _count(traced: Any) -> np.ndarray:
+def _count(traced: core.Jaxpr | core.ClosedJaxpr) -> np.ndarray:
     total = np.zeros(2)
     for equation in traced.eqns:
         name = equation.primitive.name
@@ -49,10 +51,12 @@ def _count(traced: Any) -> np.ndarray:
             total += equation.params.get("length", 1) * sum(map(_count, inner))
         elif name == "dot_general":
             (contracted, _), _ = equation.params["dimension_numbers"]
-            depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
-            total[0] += depth * equation.outvars[0].aval.size
+            depth = math.prod(shape_of(equation.invars[0])[axis] for axis in contracted)
+            total[0] += depth * math.prod(shape_of(equation.outvars[0]))
         elif name not in _NOT_ARITHMETIC:
-            total[1] += max(value.aval.size for value in (*equation.invars, *equation.outvars))
+            total[1] += max(
+                math.prod(shape_of(value)) for value in (*equation.invars, *equation.outvars)
+            )
     return total
 
 
@@ -78,7 +82,7 @@ def _operation_seconds() -> float:
 def _per_decision(policy: jb.Policy, problem: jb.Problem) -> np.ndarray:
     """Of the second round, since the first starts from a state that all runs share."""
 
-    def play(key: jax.Array, rounds: int) -> Any:
+    def play(key: jax.Array, rounds: int) -> Carry:
         run = Run(policy, problem, problem.sample(key), jb.run_keys(key, 0), Plan(rounds))
         carry = run.start()
         for index in jnp.arange(rounds):
@@ -88,15 +92,15 @@ def _per_decision(policy: jb.Policy, problem: jb.Problem) -> np.ndarray:
     return operations(lambda key: play(key, 2)) - operations(lambda key: play(key, 1))
 
 
-def floor_rows(folder: Path, seconds: dict[tuple[str, Kind], float]) -> list[dict[str, Any]]:
+def floor_rows(folder: Path, seconds: dict[tuple[str, Kind], float]) -> list[Row]:
     """A row for each of these policies, given its measured seconds per decision."""
     each, rows = _operation_seconds(), []
     for (name, kind), measured in seconds.items():
-        policy: Any
         policy, problem = policies.built(folder, kind, name, rounds=1000)
         counts = _per_decision(policy, problem)
-        if name == "psar":  # Its loop is all that it does beyond a policy with no prior.
-            counts += (policy.prior.length - 1) * (counts - _per_decision(jb.EvenSplit(), problem))
+        if isinstance(prior := getattr(policy, "prior", None), jb.AutoregressivePrior):
+            # Its loop is all that it does beyond a policy with no prior.
+            counts += (prior.length - 1) * (counts - _per_decision(jb.EvenSplit(), problem))
         floor = float(counts.sum() * each)
         rows.append(
             {

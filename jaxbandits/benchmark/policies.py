@@ -7,9 +7,11 @@ from typing import NamedTuple
 import jaxbandits as jb
 from jaxbandits.benchmark import models
 from jaxbandits.benchmark.timing import Case, Timing, size_of, time_simulation
-from jaxbandits.workflow import catalog
-from jaxbandits.workflow.learning import BEST, PRIORS, Learner
-from jaxbandits.workflow.study import Kind
+from jaxbandits.core.kinds import Kind
+from jaxbandits.priors.catalog import BEST, PRIORS
+from jaxbandits.priors.learner import Learner
+from jaxbandits.priors.recipe import Fitted
+from jaxbandits.rules.catalog import POLICIES
 
 _RUNS, _ROUNDS = 128, 200
 # (runs, rounds) of the policies that evaluate a network a hundred times or more a decision.
@@ -36,13 +38,13 @@ MILLION_RUNS = Size(runs=1_000_000, rounds=1000)
 
 def built(folder: Path, kind: Kind, name: str, rounds: int) -> tuple[jb.Policy, jb.Problem]:
     """A policy of the catalogue on its briefly trained prior, and its problem."""
-    learner = Learner(models.study_of(kind))
-    if prior := catalog.prior_of(name, learner.study):
-        network = "evidence_diffusion" if kind == Kind.TASKS else "mixture_nn"
-        trained = network if prior == BEST else prior
-        trained_on = models.first_kind(PRIORS[trained].kinds)
-        learner.models[prior] = models.loaded(folder, trained_on, trained)
-    return catalog.build_policy(name, learner, rounds), learner.study.problem
+    study, prior = models.study_of(kind), POLICIES[name].prior_for(kind)
+    learner = Learner(study.history, study.likelihood)
+    if prior is not None:
+        default = next(recipe for recipe in PRIORS.values() if recipe.default_for.covers(kind))
+        model = models.loaded(folder, (default if prior is BEST else prior).name)
+        learner.fitted[prior.name] = Fitted(model.prior)
+    return study.policy(name, learner, rounds), study.problem
 
 
 def time_policy(folder: Path, kind: Kind, name: str, runs: int, rounds: int) -> Timing:
@@ -58,8 +60,8 @@ def policy_case(folder: Path, kind: Kind, name: str, runs: int, rounds: int) -> 
 
 def cases(folder: Path) -> list[Case]:
     """The catalogue, with the two defaults on items as well as on tasks."""
-    pairs = [(models.first_kind(recipe.priors), name) for name, recipe in catalog.POLICIES.items()]
-    pairs += [(Kind.ITEMS, "gittins"), (Kind.ITEMS, "thompson")]
+    pairs = [(models.first_kind(recipe.plays), name) for name, recipe in POLICIES.items()]
+    pairs += [(models.ON_ITEMS, "gittins"), (models.ON_ITEMS, "thompson")]
     return [
         policy_case(folder, kind, name, *_GENERATING.get(name, (_RUNS, _ROUNDS)))
         for kind, name in pairs

@@ -13,9 +13,8 @@ import numpy as np
 import jaxbandits as jb
 from jaxbandits.benchmark import models
 from jaxbandits.benchmark.timing import Case, Timing, fastest, timed
+from jaxbandits.core.kinds import Kind
 from jaxbandits.data.text import embed_texts, load_encoder
-from jaxbandits.launch.main import COMMANDS
-from jaxbandits.workflow.study import Kind
 
 _LIVE_ARMS, _LIVE_ROUNDS = 200, 300
 _SENTENCE = "why this one small town will never look at its old library the same way again"
@@ -42,10 +41,10 @@ def _embed(folder: Path, count: int) -> Timing:
 
 def _decide_live(folder: Path, kind: Kind, prior: str) -> Timing:
     """The median of `choose` and `update` together."""
-    model, random, items = models.loaded(folder, kind, prior), np.random.default_rng(0), {}
+    model, random, items = models.loaded(folder, prior), np.random.default_rng(0), {}
     if isinstance(model.prior, jb.GaussianMixture):  # As when it is the default.
         model = dataclasses.replace(model, prior=model.prior.with_wide_components())
-    if kind == Kind.ITEMS:
+    if kind == models.ON_ITEMS:
         features = random.uniform(size=(_LIVE_ARMS, 2))
         model = models.as_table(model)
         items = {str(name): {"x": x, "y": y} for name, (x, y) in enumerate(features)}
@@ -84,7 +83,7 @@ def cases(folder: Path) -> list[Case]:
         Case("embedding", f"{size} texts of 14 words", "text", partial(_embed, folder, size))
         for size in (8, 512)
     ]
-    defaults = (Kind.TASKS, "evidence_diffusion"), (Kind.TASKS, "gaussian_mixture")
+    defaults = (models.ON_TASKS, "evidence_diffusion"), (models.ON_TASKS, "gaussian_mixture")
     rows += [
         Case(
             "live decision",
@@ -92,9 +91,9 @@ def cases(folder: Path) -> list[Case]:
             "decision",
             partial(_decide_live, folder, kind, prior),
         )
-        for kind, prior in (*defaults, (Kind.ITEMS, "mixture_nn"))
+        for kind, prior in (*defaults, (models.ON_ITEMS, "mixture_nn"))
     ]
-    prior = f"--prior={models.model_path(folder, *defaults[0]).name}"
+    prior = f"--prior={models.model_path(folder, defaults[0][1]).name}"
     jobs = {
         "compare": "--problem=mixture_beta --policies=beta_ts,ucb --out=compared",
         "train": "--problem=mixture_beta --train_steps=100 --out=trained.safetensors",
@@ -102,7 +101,7 @@ def cases(folder: Path) -> list[Case]:
         "inspect": f"{prior} --out=inspected",
         "reproduce": "--list",
     }
-    for command, flags in [*jobs.items(), *((command, "--help") for command in COMMANDS)]:
+    for command, flags in [*jobs.items(), *((name, "--help") for name in (*jobs, "benchmark"))]:
         size = "--help" if flags == "--help" else "a small job"
         measure = partial(_run_command, folder, command, *flags.split())
         rows.append(Case(f"jaxbandits {command}", size, "call", measure))

@@ -4,28 +4,29 @@ import dataclasses
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 import jaxbandits as jb
 from jaxbandits.benchmark import models, policies
 from jaxbandits.benchmark.baselines import peers, plain_psar
 from jaxbandits.benchmark.timing import Case, Timing, fastest, size_of, time_simulation, timed
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
 from jaxbandits.core.progress import Progress, silent
 from jaxbandits.priors.diffts.fit import PAPER_TRAINING
+from jaxbandits.priors.psar.fit import DEFAULT_TRAINING
 from jaxbandits.problems.held_out import HeldOutTasks
 from jaxbandits.problems.past import sample_tasks
-from jaxbandits.workflow.learning import PRIORS
-from jaxbandits.workflow.study import Kind
 
 _MEANS = np.linspace(0.05, 0.95, 10)
 _CLASSIC_RUNS, _CLASSIC_ROUNDS = 1000, 1000
 _MABWISER_RUNS = 20  # It plays them one by one, so more only take longer.
 _DIFFTS_SIZE, _PSAR_SIZE = (100, 100), (500, 30)
-_TRAINING_LENGTH = 1000
 
 
 class _Given(jb.Problem):
@@ -40,8 +41,9 @@ class _Given(jb.Problem):
     def task_for_run(self, key: jax.Array, run: jax.Array) -> jb.Task:
         return jax.tree.map(lambda leaf: leaf[run], self.tasks)
 
-    def reward(self, key: jax.Array, mean: Any) -> jax.Array:
-        return self.original.reward(key, mean)
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.original.likelihood
 
 
 class _OnlyPlaying(jb.Thompson):
@@ -50,7 +52,9 @@ class _OnlyPlaying(jb.Thompson):
     estimates = jb.Policy.estimates
 
 
-def _time_arms(play: Callable[[int], Any], means: Any, rounds: int, warm_up: int = 1) -> Timing:
+def _time_arms(
+    play: Callable[[int], ArrayLike], means: ArrayLike, rounds: int, warm_up: int = 1
+) -> Timing:
     """Of a function from a number of rounds to the arms `[R, T]` played on `means` `[R, K]`."""
     play(warm_up)
     seconds, arms = fastest(lambda: timed(lambda: np.asarray(play(rounds))))
@@ -62,9 +66,9 @@ def _time_arms(play: Callable[[int], Any], means: Any, rounds: int, warm_up: int
 def _classic(algorithm: str) -> Timing:
     gaussian = jb.Thompson(jb.DiagonalGaussian(0.0, 1.0, peers.NOISE_STD))
     policy, rewards = {
-        "Beta TS": (jb.Thompson(jb.BetaPrior()), jb.BernoulliProblem()),
-        "Gaussian TS": (gaussian, jb.GaussianProblem(peers.NOISE_STD)),
-        "UCB": (jb.LogUCB(2**0.5), jb.BernoulliProblem()),
+        "Beta TS": (jb.Thompson(jb.BetaPrior()), BERNOULLI),
+        "Gaussian TS": (gaussian, GaussianLikelihood(peers.NOISE_STD)),
+        "UCB": (jb.LogUCB(2**0.5), BERNOULLI),
     }[algorithm]
     problem = HeldOutTasks(rewards, jb.TaskHistory.of([_MEANS]))
     return time_simulation(policy, problem, _CLASSIC_RUNS, _CLASSIC_ROUNDS)
@@ -75,31 +79,33 @@ def _peer(library: str, algorithm: str, runs: int) -> Timing:
     return _time_arms(play, np.tile(_MEANS, (runs, 1)), _CLASSIC_ROUNDS)
 
 
-def _setting(folder: Path, name: str, runs: int) -> tuple[Any, _Given]:
-    kind = Kind.TASKS if name == "diffts_unet" else Kind.ITEMS
+def _setting(folder: Path, name: str, runs: int) -> tuple[jb.Prior, _Given]:
+    kind = models.ON_TASKS if name == "diffts_unet" else models.ON_ITEMS
     policy, problem = policies.built(folder, kind, name, rounds=1)
-    return policy, _Given(problem, sample_tasks(jax.random.key(1), problem, runs))
+    assert isinstance(policy, jb.Rule)
+    return policy.prior, _Given(problem, sample_tasks(jax.random.key(1), problem, runs))
 
 
 def _ours(folder: Path, name: str, runs: int, rounds: int) -> Timing:
-    policy, problem = _setting(folder, name, runs)
-    return time_simulation(_OnlyPlaying(policy.prior), problem, runs, rounds)
+    prior, problem = _setting(folder, name, runs)
+    return time_simulation(_OnlyPlaying(prior), problem, runs, rounds)
 
 
 def _pytorch(folder: Path, name: str, runs: int, rounds: int) -> Timing:
     from jaxbandits.benchmark.baselines import torch_diffts, torch_psar
 
-    policy, problem = _setting(folder, name, runs)
+    prior, problem = _setting(folder, name, runs)
     means, features = problem.tasks.means, problem.tasks.arms.features
     if name == "psar":
-        return _time_arms(partial(torch_psar.play, policy.prior, means, features), means, rounds)
-    return _time_arms(partial(torch_diffts.play, policy.prior, means), means, rounds)
+        return _time_arms(partial(torch_psar.play, prior, means, features), means, rounds)
+    return _time_arms(partial(torch_diffts.play, prior, means), means, rounds)
 
 
 def _plain_jax(folder: Path, runs: int, rounds: int) -> Timing:
-    policy, problem = _setting(folder, "psar", runs)
-    arrays = policy.prior.params["params"], problem.tasks.means, problem.tasks.arms.features
-    seconds, compiled = timed(plain_psar.play.lower(*arrays, policy.prior.length, rounds).compile)
+    prior, problem = _setting(folder, "psar", runs)
+    assert isinstance(prior, jb.AutoregressivePrior)
+    arrays = prior.params["params"], problem.tasks.means, problem.tasks.arms.features
+    seconds, compiled = timed(plain_psar.play.lower(*arrays, prior.length, rounds).compile)
     timing = _time_arms(lambda rounds: rounds and compiled(*arrays), arrays[1], rounds, warm_up=0)
     return dataclasses.replace(timing, compile_seconds=seconds)
 
@@ -107,32 +113,31 @@ def _plain_jax(folder: Path, runs: int, rounds: int) -> Timing:
 def _train(name: str, in_pytorch: bool) -> Timing:
     """Per step, from the same weights. The regret is of jaxbandits playing what was learned."""
     is_unet, key = name == "diffts_unet", jax.random.key(0)
-    study: Any = models.study_of(Kind.TASKS if is_unet else Kind.ITEMS)
-    recipe = PAPER_TRAINING if is_unet else PRIORS["flexible_nn"].config
-    steps = 600 if is_unet else 3000
-    config = dataclasses.replace(recipe, steps=steps, steps_per_check=200, cosine_decay=False)
-    fit: Any = (
-        partial(jb.fit_diffusion_prior, key, study.history, 0.1, network=jb.UNetDenoiser())
-        if is_unet
-        else partial(jb.fit_autoregressive_prior, key, study.history, resampling="bootstrap")
-    )
-    priors = []
+    study = models.study_of(models.ON_TASKS if is_unet else models.ON_ITEMS)
+    usual, steps = (PAPER_TRAINING, 600) if is_unet else (DEFAULT_TRAINING, 3000)
+    config = dataclasses.replace(usual, steps=steps, steps_per_check=200, cosine_decay=False)
+    history, priors = study.history, list[jb.Prior]()
 
-    def in_jax(progress: Progress) -> None:
-        priors.append(fit(config=config, progress=progress)[0])
+    def in_jax(progress: Progress, config: jb.TrainingConfig = config) -> None:
+        if isinstance(history, jb.TaskHistory):
+            priors.append(
+                jb.fit_diffusion_prior(
+                    key, history, 0.1, network=jb.UNetDenoiser(), config=config, progress=progress
+                )[0]
+            )
+        elif isinstance(history, jb.ItemHistory):
+            priors.append(
+                jb.fit_autoregressive_prior(
+                    key, history, resampling="bootstrap", config=config, progress=progress
+                )[0]
+            )
 
     def in_torch(progress: Progress) -> None:
         from jaxbandits.benchmark.baselines import torch_diffts, torch_psar
 
-        start = fit(config=dataclasses.replace(config, steps=1), progress=silent)[0]
-        training, validation = study.history.split()
-        if not is_unet:
-            params = torch_psar.train(start.params, training, _TRAINING_LENGTH, config, progress)
-            return priors.append(start.replace(params=params))
-        tasks = start.standardize(training.means)
-        prior = start.replace(params=torch_diffts.train(start.params, tasks, config, progress))
-        tau = jb.calibrate(key, prior.schedule, prior.denoise, prior.standardize(validation.means))
-        return priors.append(prior.replace(tau=tau))
+        in_jax(silent, dataclasses.replace(config, steps=1))
+        baseline = torch_diffts if is_unet else torch_psar
+        priors.append(baseline.train(priors.pop(), history, config, progress))
 
     timing = models.time_training(in_torch if in_pytorch else in_jax)
     played = jb.simulate(key, jb.Thompson(priors[0]), study.problem, horizon=20, runs=64)
@@ -190,6 +195,6 @@ def cases(folder: Path) -> list[Case]:
 def accelerator_cases(folder: Path) -> list[Case]:
     """The two whole experiments that have a target on a GPU."""
     return [
-        policies.policy_case(folder, Kind.TASKS, "diffts_unet", 100, 5000),
-        policies.policy_case(folder, Kind.ITEMS, "psar", 500, 1000),
+        policies.policy_case(folder, models.ON_TASKS, "diffts_unet", 100, 5000),
+        policies.policy_case(folder, models.ON_ITEMS, "psar", 500, 1000),
     ]

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Collection
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,9 +17,8 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.evaluation import plotting
 from jaxbandits.evaluation.estimates import estimate
-from jaxbandits.evaluation.reports import Rows, csv_bytes, settings_bytes, text_table
+from jaxbandits.evaluation.reports import Row, Rows, csv_bytes, settings_bytes, text_table
 from jaxbandits.simulation.execution import cpu_cores
-from jaxbandits.workflow.study import Kind
 
 SECTIONS: dict[str, Callable[[Path], list[Case]]] = {
     "training": models.cases,
@@ -31,8 +29,16 @@ SECTIONS: dict[str, Callable[[Path], list[Case]]] = {
     "accelerator": rivals.accelerator_cases,
 }
 _KERNELS = {
-    Kind.TASKS: ("diffts_unet", "diffts", "gittins", "thompson", "gts_full", "gts_diag", "ucb"),
-    Kind.ITEMS: ("psar", "gittins", "thompson", "beta_ts"),
+    models.ON_TASKS: (
+        "diffts_unet",
+        "diffts",
+        "gittins",
+        "thompson",
+        "gts_full",
+        "gts_diag",
+        "ucb",
+    ),
+    models.ON_ITEMS: ("psar", "gittins", "thompson", "beta_ts"),
 }
 _RIVAL_PACKAGES = {"torch", "pymab", "xbandits", "mabwiser"}
 
@@ -44,7 +50,7 @@ class Report:
     measured: dict[str, dict[tuple[str, str, str], Timing]]
     tables: dict[str, Rows]
     skipped: list[str]
-    settings: dict[str, Any]
+    settings: dict[str, object]
 
     def text(self) -> str:
         """Every table, and what was skipped."""
@@ -105,7 +111,7 @@ def _run_section(
     report.measured[section], report.tables[section] = measured, rows
 
 
-def _row(case: Case, timing: Timing) -> dict[str, Any]:
+def _row(case: Case, timing: Timing) -> Row:
     regret = stderr = None
     if timing.regret is not None and len(timing.regret) > 1:
         regret, stderr = map(float, estimate(timing.regret)[:2])
@@ -114,7 +120,7 @@ def _row(case: Case, timing: Timing) -> dict[str, Any]:
     return described | figures | {"regret": regret, "stderr": stderr}
 
 
-def _floors(folder: Path, measured: targets.Measured) -> list[dict[str, Any]]:
+def _floors(folder: Path, measured: targets.Measured) -> list[Row]:
     seconds = {
         (name, kind): timing.seconds
         for kind, names in _KERNELS.items()
@@ -140,7 +146,7 @@ def _scaling_plot(measured: targets.Measured) -> bytes:
     return plotting.png_bytes(figure)
 
 
-def _machine() -> dict[str, Any]:
+def _machine() -> dict[str, object]:
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
     return {
         "architecture": platform.machine(),

@@ -1,12 +1,12 @@
 """What the measurements are held to."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from jaxbandits.benchmark import policies
 from jaxbandits.benchmark.timing import Timing, size_of
+from jaxbandits.evaluation.reports import Row
 
 Measured = Mapping[tuple[str, str, str], Timing]
 """By (work, size, whose)."""
@@ -34,7 +34,7 @@ def same_regret(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(abs(first.mean() - second.mean()) <= _SAME_REGRET_ERRORS * variance**0.5)
 
 
-def speed_up_rows(rivals: Measured, on_cpu: bool) -> list[dict[str, Any]]:
+def speed_up_rows(rivals: Measured, on_cpu: bool) -> list[Row]:
     """A row for each rival that could be run."""
     ours = {work: timing for (work, _, by), timing in rivals.items() if by == "jaxbandits"}
     pairs = [(work, by, timing) for (work, _, by), timing in rivals.items() if by != "jaxbandits"]
@@ -42,7 +42,7 @@ def speed_up_rows(rivals: Measured, on_cpu: bool) -> list[dict[str, Any]]:
     pairs += [("thompson", by, timing) for _, by, timing in pairs if by == "plain JAX"]
     rows = []
     for work, by, theirs in pairs:
-        regrets: Any = ours[work].regret, theirs.regret
+        regrets = np.asarray(ours[work].regret), np.asarray(theirs.regret)
         is_paper = by == "PyTorch" and not work.startswith("training")
         target = _ACCELERATOR_SPEED_UP if is_paper and not on_cpu else _SPEED_UPS[work]
         ratio, agrees = theirs.seconds / ours[work].seconds, same_regret(*regrets)
@@ -60,7 +60,7 @@ def speed_up_rows(rivals: Measured, on_cpu: bool) -> list[dict[str, Any]]:
     return rows
 
 
-def limit_rows(measured: Measured) -> list[dict[str, Any]]:
+def limit_rows(measured: Measured) -> list[Row]:
     """A row for each measurement that has an upper limit."""
     rows = []
     for (work, size, _), timing in measured.items():
@@ -71,10 +71,10 @@ def limit_rows(measured: Measured) -> list[dict[str, Any]]:
     return rows
 
 
-def _limited(work: str, size: str, timing: Timing) -> tuple[str, Any, float] | None:
+def _limited(work: str, size: str, timing: Timing) -> tuple[str, float, float] | None:
     """(unit, value, limit)."""
     if size == size_of(*policies.MILLION_RUNS):
-        return "MB", timing.peak_mb, 2000
+        return "MB", timing.peak_mb or np.nan, 2000
     for (arms, runs, rounds), limit in _ACCELERATOR_SECONDS.items():
         if size == size_of(arms, runs, rounds):
             return "seconds in all", timing.seconds * runs * rounds, limit

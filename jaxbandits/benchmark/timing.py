@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -56,10 +56,10 @@ class Case(NamedTuple):
     by: str = "jaxbandits"
 
 
-def isolated(function: Callable[..., T], *arguments: Any) -> T:
+def isolated(function: Callable[..., T], *arguments: object) -> T:
     """A call in a fresh process, where nothing is compiled yet and no memory is left over."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["jaxbandits.workflow.learning"])
+    context.set_forkserver_preload(["jaxbandits.workflow.fitting"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -4,7 +4,9 @@ A row's `group` says which rows are not independent of it (duplicates, variants 
 Validation sets take whole groups.
 """
 
-from typing import Self
+import dataclasses
+import enum
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +15,18 @@ from flax import struct
 from numpy.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.pytree import Node
 
 VALIDATION_FRACTION = 1 / 6
+
+
+class Form(enum.Flag):
+    """What the rows of a history are."""
+
+    TASKS = enum.auto()
+    ITEMS = enum.auto()
+    ITEMS_WITH_CONTEXTS = enum.auto()
 
 
 class History(Node):
@@ -24,10 +35,14 @@ class History(Node):
     Attributes:
         group: `[N]` integer labels.
         weight: How much each row counts in a fit, `[N]`; None if all count alike.
+        reserves_validation: Whether fits never learn from the validation rows, as in the papers.
+            Otherwise those rows choose the settings, and are then learned from too.
     """
 
     group: jax.Array
     weight: jax.Array | None = struct.field(default=None, kw_only=True)
+    reserves_validation: bool = struct.field(default=False, kw_only=True, pytree_node=False)
+    form: ClassVar[Form]
 
     def __len__(self) -> int:
         return len(self.group)
@@ -50,17 +65,16 @@ class History(Node):
         """The average over all cells or items."""
         raise NotImplementedError
 
-    def binary_noise_std(self) -> float:
-        """The standard deviation of a binary reward at the average rate."""
-        rate = np.clip(self.mean_reward(), 1e-4, 1 - 1e-4)
-        return float(np.sqrt(rate * (1 - rate)))
+    def reward_std(self, likelihood: Likelihood) -> float:
+        """That of one reward at this average, for policies that assume one noise."""
+        return float(np.asarray(likelihood.std(self.mean_reward())))
 
     def take(self, rows: np.ndarray) -> Self:
         """The history of these rows only."""
         return jax.tree.map(lambda column: jnp.asarray(np.asarray(column)[rows]), self)
 
-    def split(self, fraction: float = VALIDATION_FRACTION) -> tuple[Self, Self]:
-        """(training, validation), with a random `fraction` of the groups in the second.
+    def in_validation(self, fraction: float = VALIDATION_FRACTION) -> np.ndarray:
+        """Marks the rows `[N]` of a random `fraction` of the groups.
 
         The draw is fixed, so all that is fitted to one history is validated on the same rows.
         """
@@ -68,8 +82,16 @@ class History(Node):
         if len(labels) < 2:
             raise InputError("too little history: learning needs at least 2 independent rows")
         held_out = np.clip(round(fraction * len(labels)), 1, len(labels) - 1)
-        in_validation = np.random.default_rng(0).permutation(len(labels))[group] < held_out
-        return self.take(~in_validation), self.take(in_validation)
+        return np.random.default_rng(0).permutation(len(labels))[group] < held_out
+
+    def split(self, fraction: float = VALIDATION_FRACTION) -> tuple[Self, Self]:
+        """(training, validation): see `in_validation`."""
+        marks = self.in_validation(fraction)
+        return self.take(~marks), self.take(marks)
+
+    def learnable(self) -> Self:
+        """The rows that a finished fit has learned from."""
+        return self.split()[0] if self.reserves_validation else self
 
 
 class TaskHistory(History):
@@ -82,6 +104,7 @@ class TaskHistory(History):
 
     means: jax.Array
     counts: jax.Array
+    form = Form.TASKS
 
     @classmethod
     def of(
@@ -124,6 +147,7 @@ class ItemHistory(History):
     features: jax.Array
     successes: jax.Array
     trials: jax.Array
+    form = Form.ITEMS
 
     @classmethod
     def of(
@@ -156,7 +180,7 @@ class ItemHistory(History):
     def pooled(self) -> "ItemHistory":
         """The same items without any counts by context."""
         return ItemHistory(
-            self.group, self.features, self.successes, self.trials, weight=self.weight
+            **{f.name: getattr(self, f.name) for f in dataclasses.fields(ItemHistory)}
         )
 
     @property
@@ -175,6 +199,7 @@ class ContextualHistory(ItemHistory):
 
     context_successes: jax.Array
     context_trials: jax.Array
+    form = Form.ITEMS_WITH_CONTEXTS
 
     @classmethod
     def by_context(
@@ -189,11 +214,8 @@ class ContextualHistory(ItemHistory):
         if successes.shape != trials.shape or np.any((successes < 0) | (successes > trials)):
             raise InputError("each item and context needs 0 <= successes <= trials")
         pooled = ItemHistory.of(successes.sum(axis=1), trials.sum(axis=1), features, group)
-        counts = {
-            "context_successes": jnp.asarray(successes),
-            "context_trials": jnp.asarray(trials),
-        }
-        return cls(**vars(pooled), **counts)
+        by_context = jnp.asarray(successes), jnp.asarray(trials)
+        return cls(pooled.group, pooled.features, pooled.successes, pooled.trials, *by_context)
 
     @property
     def context_shares(self) -> jax.Array:

@@ -6,12 +6,17 @@ SIMD lane. It changes layouts, never the logic: policies are written for one tas
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.extend import core
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_Running = tuple[jax.Array, Sequence[jax.Array]]  # Which lanes are active, and their carry.
 
 # Any other operation is mapped by `jax.vmap` between two transposes: slower, and as correct.
 _ELEMENTWISE = frozenset(
@@ -30,10 +35,10 @@ class _Value(NamedTuple):
     is_mapped: bool
 
 
-def map_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+def map_lanes(function: Callable[P, T]) -> Callable[P, T]:
     """`jax.vmap(function, in_axes=-1, out_axes=-1)`, with another layout inside."""
 
-    def mapped(*arguments: Any) -> Any:
+    def mapped(*arguments: P.args, **_: P.kwargs) -> T:
         leaves = jax.tree.leaves(arguments)
         one = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct(leaf.shape[:-1], leaf.dtype), arguments
@@ -57,17 +62,18 @@ class _Lanes(NamedTuple):
 
     def call(self, traced: core.ClosedJaxpr, arguments: Sequence[_Value]) -> list[_Value]:
         program = traced.jaxpr
-        values: dict[Any, _Value] = dict(zip(program.invars, arguments, strict=True))
+        values: dict[core.Var, _Value] = dict(zip(program.invars, arguments, strict=True))
         values |= {
             v: _Value(c, False) for v, c in zip(program.constvars, traced.consts, strict=True)
         }
 
-        def read(variable: Any) -> _Value:
-            is_literal = isinstance(variable, core.Literal)
-            return _Value(variable.val, False) if is_literal else values[variable]
+        def read(variable: core.Var | core.Literal) -> _Value:
+            if isinstance(variable, core.Literal):
+                return _Value(variable.val, False)
+            return values[variable]
 
         @functools.cache
-        def stored(variable: Any) -> _Value:
+        def stored(variable: core.Var) -> _Value:
             return _Value(jax.lax.optimization_barrier(values[variable].array), True)
 
         for equation in program.eqns:
@@ -80,7 +86,7 @@ class _Lanes(NamedTuple):
             values.update(zip(equation.outvars, self._apply(equation, inputs), strict=True))
         return [read(variable) for variable in program.outvars]
 
-    def _apply(self, equation: Any, inputs: list[_Value]) -> list[_Value]:
+    def _apply(self, equation: core.JaxprEqn, inputs: list[_Value]) -> list[_Value]:
         primitive, arrays = equation.primitive, [value.array for value in inputs]
 
         def bind(*operands: Any) -> Any:
@@ -91,10 +97,11 @@ class _Lanes(NamedTuple):
             return [_Value(output, False) for output in bind(*arrays)]
         if primitive.name == "jit":
             return self.call(equation.params["jaxpr"], inputs)
+        outputs: Sequence[jax.Array]
         if primitive.name == "while":
             outputs = self._loop(equation.params, inputs)
         elif primitive.name in _ELEMENTWISE:
-            shape = (*equation.outvars[0].aval.shape, self.size)
+            shape = (*shape_of(equation.outvars[0]), self.size)
             outputs = bind(*(jnp.broadcast_to(self.spread(value), shape) for value in inputs))
         elif primitive.name == "concatenate":
             outputs = bind(*map(self.spread, inputs))
@@ -114,18 +121,20 @@ class _Lanes(NamedTuple):
             outputs = jax.vmap(bind, axes, -1)(*arrays)
         return [_Value(output, True) for output in outputs]
 
-    def _loop(self, params: dict[str, Any], inputs: list[_Value]) -> list[jax.Array]:
+    def _loop(self, params: dict[str, Any], inputs: list[_Value]) -> Sequence[jax.Array]:
         """A `while_loop` until every lane is done. Those that are done keep their carry."""
         first, second = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
 
-        def evaluate(name: str, constants: list[_Value], carry: Any) -> list[jax.Array]:
+        def evaluate(
+            name: str, constants: list[_Value], carry: Sequence[jax.Array]
+        ) -> list[jax.Array]:
             arguments = [*constants, *(_Value(array, True) for array in carry)]
             return [self.spread(output) for output in self.call(params[name], arguments)]
 
-        def with_condition(carry: Any) -> Any:
+        def with_condition(carry: Sequence[jax.Array]) -> _Running:
             return evaluate("cond_jaxpr", inputs[:first], carry)[0], carry
 
-        def step(running: Any) -> Any:
+        def step(running: _Running) -> _Running:
             is_active, carry = running
             advanced = evaluate("body_jaxpr", inputs[first:second], carry)
             return with_condition(
@@ -136,13 +145,18 @@ class _Lanes(NamedTuple):
         return jax.lax.while_loop(lambda running: running[0].any(), step, start)[1]
 
 
-def _is_plain_product(equation: Any, inputs: list[_Value]) -> bool:
+def shape_of(variable: core.Var | core.Literal) -> tuple[int, ...]:
+    """Of a value in a traced program."""
+    return getattr(variable.aval, "shape", ())
+
+
+def _is_plain_product(equation: core.JaxprEqn, inputs: list[_Value]) -> bool:
     """Whether it is a shared matrix times each lane's array."""
     is_matmul = equation.params["dimension_numbers"] == (((1,), (0,)), ((), ()))
     return is_matmul and not inputs[0].is_mapped and inputs[0].array.ndim == 2
 
 
-def _is_reused(variable: Any, equation: Any) -> bool:
+def _is_reused(variable: core.Var | core.Literal, equation: core.JaxprEqn) -> bool:
     """Whether an input is best computed apart, before the operation that reads it many times.
 
     XLA would compute it again for each element that it is broadcast to, or inside the reshape
@@ -150,5 +164,5 @@ def _is_reused(variable: Any, equation: Any) -> bool:
     """
     name = equation.primitive.name
     if name == "broadcast_in_dim" or name in _ELEMENTWISE:
-        return variable.aval.size < equation.outvars[0].aval.size
+        return math.prod(shape_of(variable)) < math.prod(shape_of(equation.outvars[0]))
     return name == "dot_general"

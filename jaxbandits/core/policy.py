@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
 from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.pytree import Node
 from jaxbandits.core.sampling import fair_argmax
 
@@ -69,6 +70,11 @@ class Policy(Node):
     Weights and hyper-parameters are pytree leaves, so new values do not recompile and sweeps
     vmap. Methods handle one task; the caller adds batch axes with `jax.vmap`.
     """
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """The rewards that it assumes; by default, any."""
+        return Likelihood()
 
     def init(self, arms: Arms, evidence: Evidence | None = None) -> State:
         """The state at the start of a task, or after `evidence` for a warm start."""

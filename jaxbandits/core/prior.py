@@ -1,15 +1,20 @@
 """What a prior is."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.evidence import Evidence, RunningSum
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
 from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.policy import Arms, Policy, State
 from jaxbandits.core.pytree import Node
+
+Method = Literal["sample", "mean", "marginals", "update_cache"]
 
 _DRAWS_AT_ONCE = 25
 
@@ -22,13 +27,19 @@ class Prior(Node):
     """
 
     @property
-    def is_binary(self) -> bool:
-        """Whether it is for rewards of 0 or 1. A `noise_std` of None says so."""
-        return getattr(self, "noise_std", True) is None
+    def likelihood(self) -> Likelihood:
+        """The rewards that it assumes; by default, any."""
+        return Likelihood()
+
+    def assuming(self, likelihood: Likelihood) -> Self:
+        """The same beliefs under other rewards, such as noisier ones, if it has a choice."""
+        return self
 
     def condition(self, arms: Arms, evidence: Evidence | None = None) -> State:
         """The posterior's state after `evidence`; with none, the prior's own."""
-        state = Policy().init(arms, evidence)
+        evidence = evidence or Evidence.empty(arms.size)
+        none = tuple(RunningSum.of(0 * evidence.count) for _ in self.likelihood.statistics(0.0))
+        state = Policy().init(arms, evidence.replace(further=evidence.further or none))
         return state.replace(cache=self.build_cache(state))
 
     def update(self, state: State, arm: ArrayLike, reward: ArrayLike) -> State:
@@ -36,15 +47,17 @@ class Prior(Node):
 
         Compiled code cannot raise, and a NaN, or 0.5 in a binary model, must not spoil the rest.
         """
-        is_valid = ((reward == 0) | (reward == 1)) if self.is_binary else jnp.isfinite(reward)
+        reward = jnp.asarray(reward, jnp.float32)
+        is_valid = self.likelihood.is_possible(reward)
         cache = jax.tree.map(
-            lambda new, old: old if new is old else jnp.where(is_valid, new, old),
+            lambda new, old: old if new is old else jnp.where(is_valid, new, old).astype(old.dtype),
             self.update_cache(state, arm, reward),
             state.cache,
         )
-        return state.replace(
-            evidence=state.evidence.add(arm, jnp.where(is_valid, reward, jnp.nan)), cache=cache
+        evidence = state.evidence.add(
+            arm, jnp.where(is_valid, reward, jnp.nan), self.likelihood.statistics(reward)
         )
+        return state.replace(evidence=evidence, cache=cache)
 
     def build_cache(self, state: State) -> Any:
         """Work worth keeping between rounds, from the arms and evidence of `state`."""
@@ -74,15 +87,32 @@ class Prior(Node):
         """Each arm's own posterior, `[M, K]`. Optional, like `mean`."""
         raise NotImplementedError
 
-    @classmethod
-    def provides(cls, method: str) -> bool:
-        """Whether this kind of prior defines an optional method, such as "mean"."""
-        return getattr(cls, method, None) is not getattr(Prior, method, None)
+    def provides(self, method: Method) -> bool:
+        """Whether this prior has an optional method. A wrapper answers for what it wraps."""
+        return getattr(type(self), method) is not getattr(Prior, method)
 
 
 class BinaryPrior(Prior):
     """Base of the priors that only suit rewards of 0 or 1."""
 
     @property
-    def is_binary(self) -> bool:
-        return True
+    def likelihood(self) -> Likelihood:
+        return BERNOULLI
+
+
+class KnownNoisePrior(Prior):
+    """Base of the priors whose equations take Gaussian noise, of their field `noise_std`."""
+
+    if TYPE_CHECKING:  # Each subclass puts the field where its arguments have it.
+
+        @property
+        def noise_std(self) -> float | jax.Array: ...
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return GaussianLikelihood(self.noise_std)
+
+    def assuming(self, likelihood: Likelihood) -> Self:
+        if isinstance(likelihood, GaussianLikelihood):
+            return self.replace(noise_std=likelihood.noise_std)
+        return self

@@ -1,10 +1,14 @@
 """The base of every frozen pytree here."""
 
 import dataclasses
+from collections.abc import Iterable, Mapping
 from typing import Any, Self, dataclass_transform
 
 import jax
 from flax import struct
+
+Params = Mapping[str, Any]
+"""A network's variables."""
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(struct.field,))
@@ -22,15 +26,15 @@ class Node:
         static = [field.name for field in fields if field.name not in leaves]
         keys = [jax.tree_util.GetAttrKey(name) for name in leaves]
 
-        def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        def flatten(node: Node) -> tuple[list[tuple[object, object]], tuple[object, ...]]:
             children = [(key, getattr(node, key.name)) for key in keys]
             return children, tuple(getattr(node, name) for name in static)
 
-        def unflatten(constants: tuple[Any, ...], children: Any) -> Any:
+        def unflatten(constants: tuple[object, ...], children: Iterable[object]) -> Node:
             return cls(**dict(zip([*static, *leaves], [*constants, *children], strict=True)))
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A copy with these fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]

@@ -1,7 +1,6 @@
 """Between the user's reward unit and the standard one that policies see."""
 
 import dataclasses
-from typing import Self
 
 import numpy as np
 
@@ -19,16 +18,6 @@ class RewardUnit:
     shift: float = 0.0
     scale: float = 1.0
     minimize: bool = False
-
-    @classmethod
-    def fit(cls, values: np.ndarray, minimize: bool) -> Self:
-        """The unit in which `values`, NaN aside, have mean 0 and standard deviation 1."""
-        return cls(float(np.nanmean(values)), float(np.nanstd(values)) or 1.0, minimize)
-
-    @classmethod
-    def binary(cls, minimize: bool) -> Self:
-        """The unit that keeps rewards 0 or 1; to minimize swaps them."""
-        return cls(float(minimize), 1.0, minimize)
 
     def standardize(self, totals: np.ndarray, count: np.ndarray | int = 1) -> np.ndarray:
         """The user's values, each a sum of `count`, as rewards for which higher is better."""

@@ -49,3 +49,13 @@ def as_times(values: ArrayLike | None, size: int) -> np.ndarray | None:
     if array.dtype.kind == "M":
         array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "D")
     return as_numbers("time", array, rank=1)
+
+
+def check_counts(successes: np.ndarray | None, trials: np.ndarray, refuse: Refusal) -> None:
+    """Refuses what cannot be counts. Real-valued rewards have no `successes`."""
+    for role, counts in (("successes", successes), ("trials", trials)):
+        if counts is not None:
+            refuse(counts < 0, role, "is a negative count")
+            refuse(counts % 1 != 0, role, "is not a whole number")
+    if successes is not None:
+        refuse(successes > trials, "successes", "is more than the row's trials")

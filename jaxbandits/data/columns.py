@@ -9,7 +9,7 @@ from jaxbandits.core.errors import InputError
 
 @dataclass(frozen=True)
 class Columns:
-    """Column names by role. Each is a flag, `--<role>_column` or `--feature_columns`."""
+    """Column names by role."""
 
     task: str | None = None
     arm: str | None = None
@@ -40,28 +40,30 @@ class Columns:
             return "items"
         if counts:
             if clash := roles & {"task", "reward"}:
-                raise InputError(f"{flag(min(clash))} cannot be combined with {flag(min(counts))}")
+                raise InputError(
+                    f"{argument(min(clash))} cannot be combined with {argument(min(counts))}"
+                )
             if len(counts) == 1:
-                raise InputError("--successes_column and --trials_column go together: give both")
+                raise InputError("`columns.successes` and `columns.trials` go together: give both")
             return "items"
         if len(roles & {"arm", "reward"}) == 1:
             raise InputError(
-                "--arm_column and --reward_column go together: give both, "
-                "or name counts with --successes_column and --trials_column"
+                "`columns.arm` and `columns.reward` go together: give both, "
+                "or name counts with `columns.successes` and `columns.trials`"
             )
         if "arm" in roles and "task" not in roles:
             return "items"
         if of_items:
             raise InputError(
-                f"{flag(min(of_items))} is for a table of items: give --successes_column and "
-                "--trials_column, or --arm_column and --reward_column without --task_column"
+                f"{argument(min(of_items))} is for a table of items: give `columns.successes` and "
+                "`columns.trials`, or `columns.arm` and `columns.reward` without `columns.task`"
             )
         return "wide"
 
 
-def flag(role: str) -> str:
-    """The command-line flag that names the column with this role."""
-    return "--feature_columns" if role == "features" else f"--{role}_column"
+def argument(role: str) -> str:
+    """How a message names the column with this role."""
+    return f"`columns.{role}`"
 
 
 def folded(name: str) -> str:

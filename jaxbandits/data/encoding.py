@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.features import FeatureEncoder
@@ -31,11 +34,15 @@ class TextFeatures:
     identity: str
     mean: np.ndarray
     scale: np.ndarray
-    tuned_params: Any = None
+    tuned_params: Params | None = None
 
     @classmethod
     def fit(
-        cls, texts: Iterable[str], name: str, tuned_params: Any = None, progress: Progress = silent
+        cls,
+        texts: Iterable[str],
+        name: str,
+        tuned_params: Params | None = None,
+        progress: Progress = silent,
     ) -> Self:
         """Measures the embeddings of the training rows' texts."""
         encoder = load_encoder(name)
@@ -54,7 +61,7 @@ class TextFeatures:
         return (embeddings - self.mean) / self.scale
 
 
-def _tuned(encoder: TextEncoder, params: Any) -> TextEncoder:
+def _tuned(encoder: TextEncoder, params: Params | None) -> TextEncoder:
     return encoder if params is None else encoder.with_params(params)
 
 
@@ -68,8 +75,7 @@ class Encoding:
         features: Of items' feature columns.
         text: Of items' text, if they have any.
         context_names: The order of the contexts, if there are any.
-        is_binary: Whether rewards are 0 or 1.
-        noise_std: That of one real-valued reward, in the user's unit.
+        likelihood: Of the rewards, in the user's unit.
         columns: The roles of the table's columns, which a log of new rewards is read by.
     """
 
@@ -78,8 +84,7 @@ class Encoding:
     features: FeatureEncoder = dataclasses.field(default_factory=FeatureEncoder)
     text: TextFeatures | None = None
     context_names: tuple[str, ...] = ()
-    is_binary: bool = False
-    noise_std: float | None = None
+    likelihood: Likelihood = dataclasses.field(default_factory=GaussianLikelihood)
     columns: Columns = dataclasses.field(default_factory=Columns)
 
     def item_features(self, table: ItemTable, progress: Progress = silent) -> np.ndarray:
@@ -87,8 +92,7 @@ class Encoding:
         columns = self.features.encode(table.features, len(table))
         if self.text is None:
             return columns
-        if table.text is None:
-            raise InputError("the prior was trained on text: give --text_column")
+        assert table.text is not None
         return np.hstack([columns, self.text.encode(table.text, progress)])
 
     @property
@@ -99,16 +103,14 @@ class Encoding:
     @property
     def record_keys(self) -> list[str]:
         """The columns that describe an item."""
-        names = [feature.name for feature in self.features.numeric]
-        names += [feature.name for feature in self.features.categorical]
-        return names if self.text is None else [*names, self.text_key]
+        return self.features.names + [self.text_key] * (self.text is not None)
 
     def record_features(
-        self, names: Sequence[str], records: Sequence[Mapping[str, Any]]
+        self, names: Sequence[str], records: Sequence[Mapping[str, object]]
     ) -> np.ndarray:
         """`[N, D]` for new items, each a mapping from the training table's columns to values."""
         named_by = self.columns.arm or (self.columns.text if self.text else None)
-        values: dict[str, list[Any]] = {column: [] for column in self.record_keys}
+        values: dict[str, list] = {column: [] for column in self.record_keys}
         for name, record in zip(names, records, strict=True):
             for column, found in values.items():
                 if column not in record and column != named_by:

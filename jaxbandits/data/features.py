@@ -89,13 +89,16 @@ class FeatureEncoder:
             tuple(CategoricalFeature.fit(*c) for c in columns if not _is_numeric(c[1])),
         )
 
+    @property
+    def names(self) -> list[str]:
+        """The columns that it reads."""
+        return [feature.name for feature in self.numeric + self.categorical]
+
     def encode(self, features: Mapping[str, np.ndarray], size: int) -> np.ndarray:
         """`[size, D]` float32. Columns are matched by name, and others are ignored."""
         blocks = [np.zeros((size, 0), np.float32)]
         fitted: tuple[NumericFeature | CategoricalFeature, ...] = self.numeric + self.categorical
         for feature in fitted:
-            if feature.name not in features:
-                raise InputError(f"the prior needs {feature.name!r} among the --feature_columns")
             blocks.append(feature.encode(np.asarray(features[feature.name])))
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 

@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
 from jaxbandits.data.arrays import (
     MAX_CELLS,
-    Refusal,
     as_column,
     as_labels,
     as_numbers,
     as_times,
+    check_counts,
     refuse_entry,
 )
 from jaxbandits.data.columns import Columns
@@ -28,8 +31,6 @@ from jaxbandits.data.grouping import (
     mode_by,
     scramble,
 )
-
-_FEWEST_REPEATS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +56,7 @@ class ItemTable:
         time: float64, the item's latest.
         fingerprints: uint64 of the item's name or, if it has none, of its content.
         contexts: the counts again, by context.
-        is_binary: Whether rewards are 0 or 1.
-        noise_std: That of one real-valued reward, where repeated rewards show it.
+        likelihood: The kind of reward, with its noise where repeated rewards show it.
         columns: The roles that the file was read by.
     """
 
@@ -69,12 +69,16 @@ class ItemTable:
     time: np.ndarray | None
     fingerprints: np.ndarray
     contexts: ContextCounts | None = None
-    is_binary: bool = True
-    noise_std: float | None = None
+    likelihood: Likelihood = BERNOULLI
     columns: Columns = field(default_factory=Columns)
 
     def __len__(self) -> int:
         return len(self.trials)
+
+    @property
+    def means(self) -> np.ndarray:
+        """Each item's mean reward."""
+        return self.successes / self.trials
 
     @classmethod
     def from_arrays(
@@ -95,6 +99,7 @@ class ItemTable:
         successes = as_numbers("successes", successes, rank=1)
         size = len(successes)
         trials = as_numbers("trials", as_column("trials", trials, size), rank=1)
+        check_counts(successes if is_binary else None, trials, refuse_entry)
         if features is None:
             features = {}
         elif not hasattr(features, "items"):  # A data frame is no Mapping, but has items().
@@ -109,7 +114,7 @@ class ItemTable:
             names=None if names is None else as_labels("names", names, size),
             group=None if group is None else as_labels("group", group, size),
             time=as_times(time, size),
-            is_binary=is_binary,
+            likelihood=BERNOULLI if is_binary else GaussianLikelihood(),
         )
 
     @classmethod
@@ -124,11 +129,9 @@ class ItemTable:
         group: Labels | None,
         time: np.ndarray | None,
         context: Labels | None = None,
-        is_binary: bool = True,
-        refuse: Refusal | None = None,
+        likelihood: Likelihood = BERNOULLI,
     ) -> Self:
-        """Adds typed rows up into items, holding one column of `features` at a time."""
-        check_counts(successes if is_binary else None, trials, refuse or refuse_entry)
+        """Adds typed and checked rows up into items, holding one column of `features` at a time."""
         rows = trials > 0
         if not rows.any():
             raise InputError("too little data: no item has any trials")
@@ -165,8 +168,7 @@ class ItemTable:
             time=item_time,
             fingerprints=fingerprints,
             contexts=_count_contexts(item, context, successes, trials) if context else None,
-            is_binary=is_binary,
-            noise_std=None if is_binary else pooled_noise_std(item, successes / trials, trials),
+            likelihood=likelihood.measured(item, successes / trials, trials),
         )
 
 
@@ -188,32 +190,12 @@ def _count_contexts(
     items, contexts = int(item.max()) + 1, len(context.names)
     if items * contexts > MAX_CELLS:
         raise InputError(
-            f"--context_column: {items:,} items in {contexts:,} contexts exceed "
+            f"`columns.context`: {items:,} items in {contexts:,} contexts exceed "
             f"{MAX_CELLS:,} pairs: use coarser contexts"
         )
     cell = item * contexts + context.codes
     totals = [np.bincount(cell, counts, items * contexts) for counts in (successes, trials)]
     return ContextCounts(tuple(context.names), *(total.reshape(items, -1) for total in totals))
-
-
-def check_counts(successes: np.ndarray | None, trials: np.ndarray, refuse: Refusal) -> None:
-    """Refuses what cannot be counts. Real-valued rewards have no `successes`."""
-    for role, counts in (("successes", successes), ("trials", trials)):
-        if counts is not None:
-            refuse(counts < 0, role, "is a negative count")
-            refuse(counts % 1 != 0, role, "is not a whole number")
-    if successes is not None:
-        refuse(successes > trials, "successes", "is more than the row's trials")
-
-
-def pooled_noise_std(owner: np.ndarray, means: np.ndarray, counts: np.ndarray) -> float | None:
-    """The standard deviation of one reward, from how the rows of each owner differ.
-
-    None if too few rows repeat an owner to tell it within about 15%, or if they never differ.
-    """
-    repeats = len(owner) - np.count_nonzero(np.bincount(owner))
-    squares = counts @ (means - mean_by(owner, means, counts)[owner]) ** 2
-    return float(np.sqrt(squares / repeats)) if repeats >= _FEWEST_REPEATS and squares else None
 
 
 def _feature(name: str, values: ArrayLike, size: int) -> np.ndarray | Labels:

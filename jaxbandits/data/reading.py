@@ -4,16 +4,19 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.data.arrays import MAX_CELLS, Refusal
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
+from jaxbandits.data.arrays import MAX_CELLS
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import Labels, connected, max_by, mean_by
-from jaxbandits.data.item_table import ItemTable, check_counts, pooled_noise_std
-from jaxbandits.data.sheet import NUMBER, Sheet, open_sheet
+from jaxbandits.data.item_table import ItemTable
+from jaxbandits.data.outcomes import Outcomes, read_outcomes
+from jaxbandits.data.sheet import NUMBER, Sheet
+from jaxbandits.data.sources import open_sheet
 from jaxbandits.data.task_table import TaskTable, fingerprint_tasks
 
 FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
@@ -83,7 +86,7 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
         if ID_NAME.fullmatch(header[arm]):
             raise InputError(
                 f"column {header[arm]!r} looks like an id, not an arm: "
-                "name it with --task_column or --group_column, or rename it"
+                "name it with `columns.task` or `columns.group`, or rename it"
             )
     if len(arms) < 2:
         raise InputError("a wide table of tasks needs at least 2 columns of arms")
@@ -93,7 +96,7 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
     if not is_labelled and not is_numbered and all(re.fullmatch(NUMBER, n) for n in names):
         raise InputError(
             "the first row holds numbers, not arm names: add a header or, "
-            "if these are the names, give an id column with --task_column"
+            "if these are the names, give an id column with `columns.task`"
         )
     return task, arms
 
@@ -108,46 +111,8 @@ def _refuse_hidden_id(names: list[str], means: np.ndarray, has_id: bool) -> None
     if suspects.any():
         raise InputError(
             f"column {names[suspects.argmax()]!r} may be an id or an arm: "
-            "name the id column with --task_column (add one if there is none)"
+            "name the id column with `columns.task` (add one if there is none)"
         )
-
-
-class Outcomes(NamedTuple):
-    """What each row of a long table, an item table or a log reports.
-
-    Attributes:
-        totals: The sum of the row's rewards; NaN where a reward is still awaited.
-        trials: Their number.
-        is_binary: Whether every reward is known to be 0 or 1.
-        refuse: Raises for a row of the sheet.
-    """
-
-    totals: np.ndarray
-    trials: np.ndarray
-    is_binary: bool
-    refuse: Refusal
-
-
-def read_outcomes(sheet: Sheet, columns: Columns) -> Outcomes:
-    """Successes with trials, a mean reward with trials, or one reward a row."""
-    outcome = sheet.find(columns.successes or columns.reward or "")
-    counted = outcome if columns.trials is None else sheet.find(columns.trials, "trials")
-
-    def refuse(bad: np.ndarray, role: str, problem: str) -> None:
-        sheet.refuse(bad, [counted if role == "trials" else outcome], problem)
-
-    are_counts = columns.successes is not None
-    values = sheet.counts(outcome, allow_empty=True) if are_counts else sheet.rewards(outcome)
-    is_awaited, trials = np.isnan(values), np.ones(sheet.size)
-    if columns.trials is not None:
-        trials = sheet.counts(counted, allow_empty=True)
-        refuse(np.isnan(trials) & ~is_awaited, "trials", "is not a count")
-        trials = np.nan_to_num(trials, nan=1)
-    check_counts(np.nan_to_num(values) if are_counts else None, trials, refuse)
-    if are_counts:
-        return Outcomes(values, trials, True, refuse)
-    is_binary = columns.trials is None and np.isin(values[~is_awaited], (0, 1)).all()
-    return Outcomes(values * trials, trials, bool(is_binary), refuse)
 
 
 def _answered(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
@@ -174,7 +139,11 @@ def _read_long(sheet: Sheet, columns: Columns) -> TaskTable:
     means, counts = np.full(shape, np.nan), np.bincount(cell, trials, shape[0] * shape[1])
     means.flat[: cell.max() + 1] = mean_by(cell, rewards, trials)
     # One value a cell, with no word of how many rewards it averages, is a table of true means.
-    is_exact = columns.trials is None and counts.max() == 1 and not outcomes.is_binary
+    is_exact = (
+        columns.trials is None
+        and counts.max() == 1
+        and isinstance(outcomes.likelihood, GaussianLikelihood)
+    )
     group, time = _labels(sheet, columns.group), _times(sheet, columns.time)
     table = TaskTable.from_arrays(
         means,
@@ -182,16 +151,15 @@ def _read_long(sheet: Sheet, columns: Columns) -> TaskTable:
         connected(tasks.codes, group.codes[rows]) if group else None,
         None if time is None else max_by(tasks.codes, time[rows]),
         None if is_exact else counts.reshape(shape),
-        outcomes.is_binary,
     )
-    noise_std = None if outcomes.is_binary else pooled_noise_std(cell, rewards, trials)
-    return replace(table, noise_std=noise_std, columns=columns)
+    likelihood = outcomes.likelihood.measured(cell, rewards, trials)
+    return replace(table, likelihood=likelihood, columns=columns)
 
 
 def _read_items(sheet: Sheet, columns: Columns) -> ItemTable:
     outcomes = read_outcomes(sheet, columns)
-    if columns.context is not None and not outcomes.is_binary:
-        raise InputError("--context_column needs rewards of 0 or 1, or --successes_column")
+    if columns.context is not None and not BERNOULLI.covers(outcomes.likelihood):
+        raise InputError("`columns.context` needs rewards of 0 or 1, or `columns.successes`")
     successes, trials = _answered(outcomes)
     table = ItemTable.from_rows(
         successes,
@@ -202,8 +170,7 @@ def _read_items(sheet: Sheet, columns: Columns) -> ItemTable:
         group=_labels(sheet, columns.group),
         time=_times(sheet, columns.time),
         context=_labels(sheet, columns.context),
-        is_binary=outcomes.is_binary,
-        refuse=outcomes.refuse,
+        likelihood=outcomes.likelihood,
     )
     return replace(table if columns.arm else _in_fingerprint_order(table), columns=columns)
 

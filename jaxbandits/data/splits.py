@@ -23,13 +23,11 @@ def held_out_rows(
         seen: fingerprints that a saved prior was trained on. Their groups go to training.
     """
     if not 0 <= fraction < 1:
-        raise InputError(f"the held-out fraction must be at least 0 and below 1, not {fraction}")
-    if fraction == 0:
-        return np.arange(len(table)), np.arange(0)
+        raise InputError(f"`test_fraction` must be at least 0 and below 1, not {fraction}")
     group = table.group
-    is_seen = np.isin(group, group[np.isin(table.fingerprints, [] if seen is None else seen)])
-    if is_seen.all():
-        raise InputError("nothing is left to test on: the prior was trained on all of this table")
+    is_seen = seen_rows(table, np.zeros(0, np.uint64) if seen is None else seen)
+    if fraction == 0 or is_seen.all():
+        return np.arange(len(table)), np.arange(0)
     if not group.any():
         raise InputError(
             "too little data to hold any out: all rows are duplicates or linked into one group"
@@ -45,12 +43,15 @@ def held_out_rows(
         cut = _cut(table.time, target)
         in_test = (table.time > cut) & ~is_seen
         in_training = (max_by(group, table.time)[group] <= cut) | is_seen
-        if not in_test.any():
-            raise InputError("nothing is left to test on: the prior was trained on the latest data")
         if not in_training.any():
             raise InputError("too little data: every group reaches into the held-out period")
     test = np.flatnonzero(in_test)
     return np.flatnonzero(in_training), test[np.argsort(scramble(lot[test]), kind="stable")]
+
+
+def seen_rows(table: TaskTable | ItemTable, fingerprints: np.ndarray) -> np.ndarray:
+    """Marks the rows `[N]` of every group that has one of these fingerprints."""
+    return np.isin(table.group, table.group[np.isin(table.fingerprints, fingerprints)])
 
 
 def _random_groups(group: np.ndarray, lot: np.ndarray, free: np.ndarray, target: int) -> np.ndarray:
@@ -76,6 +77,6 @@ def _cut(time: np.ndarray, target: int) -> float:
     """The time that leaves closest to `target` rows after it, and some on each side."""
     times, counts = np.unique(time, return_counts=True)
     if len(times) < 2:
-        raise InputError("--time_column: all rows have the same time, so none is the latest")
+        raise InputError("`columns.time`: all rows have the same time, so none is the latest")
     later = len(time) - np.cumsum(counts[:-1])
     return times[np.abs(later - target).argmin()]

@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
 from jaxbandits.data.arrays import as_labels, as_numbers, as_times, refuse_entry
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import connected, hash_numbers, hash_text, scramble
@@ -25,8 +28,7 @@ class TaskTable:
         time: `[N]` float64, larger is later.
         fingerprints: `[N]` uint64 of each task's (arm name, value) pairs, in any order.
         counts: The rewards behind each mean, `[N, K]`; None if the means are exact.
-        is_binary: Whether the means are shares of rewards that are 0 or 1.
-        noise_std: That of one real-valued reward, where repeated rewards show it.
+        likelihood: The kind of reward, with its noise where repeated rewards show it.
         columns: The roles that the file was read by.
     """
 
@@ -35,9 +37,8 @@ class TaskTable:
     group: np.ndarray
     time: np.ndarray | None
     fingerprints: np.ndarray
-    counts: np.ndarray | None = None
-    is_binary: bool = False
-    noise_std: float | None = None
+    counts: np.ndarray | None
+    likelihood: Likelihood
     columns: Columns = field(default_factory=Columns)
 
     def __len__(self) -> int:
@@ -55,7 +56,8 @@ class TaskTable:
     ) -> Self:
         """Checks `means` `[N, K]` and keeps its order. Arms are named 0, 1, ... by default.
 
-        `counts` is `[N, K]`, or one number for every cell that is not NaN.
+        `counts` is `[N, K]`, or one number for every cell that is not NaN. With `is_binary`, the
+        means are shares of rewards that are 0 or 1.
         """
         means = as_numbers("means", means, rank=2, allow_nan=True)
         if counts is not None:
@@ -81,7 +83,8 @@ class TaskTable:
         same_content = np.unique(fingerprints, return_inverse=True)[1]
         given = None if group is None else as_labels("group", group, size).codes
         group = connected(np.arange(size), same_content, given)
-        return cls(means, names, group, as_times(time, size), fingerprints, counts, is_binary)
+        likelihood = BERNOULLI if is_binary else GaussianLikelihood()
+        return cls(means, names, group, as_times(time, size), fingerprints, counts, likelihood)
 
 
 def fingerprint_tasks(means: np.ndarray, arm_names: Sequence[str]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Text as features: a pretrained DistilBERT, and a cache of its embeddings on disk."""
+"""Text as features: the embeddings of a pretrained DistilBERT."""
 
 import contextlib
 import dataclasses
@@ -7,7 +7,7 @@ import hashlib
 import importlib
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,14 +16,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.data.cache import cache_folder
 from jaxbandits.data.distilbert import ACTIVATIONS, DistilBert
-from jaxbandits.storage import archive
-from jaxbandits.storage.atomic import write_files
+from jaxbandits.data.embedding_cache import read_shards, write_shard
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 
@@ -48,15 +48,17 @@ class TextEncoder:
     identity: str
     weights_file: Path
     tokenizer_file: Path
-    tuned_params: Any = None
+    tuned_params: Params | None = None
 
-    def with_params(self, params: Any) -> "TextEncoder":
+    def with_params(self, params: Params) -> "TextEncoder":
         """This encoder with fine-tuned variables, and so with its own cache of embeddings."""
-        identity = archive.digest(*archive.flatten((self.identity, params), str))
-        return dataclasses.replace(self, identity=identity, tuned_params=params)
+        identity = hashlib.sha256(self.identity.encode())
+        for leaf in jax.tree.leaves(params):
+            identity.update(np.asarray(leaf).tobytes())
+        return dataclasses.replace(self, identity=identity.hexdigest(), tuned_params=params)
 
     @functools.cached_property
-    def params(self) -> Any:
+    def params(self) -> Params:
         """The network's variables in float32. A checkpoint's task heads are left out."""
         if self.tuned_params is not None:
             return self.tuned_params
@@ -66,7 +68,7 @@ class TextEncoder:
             stored = safetensors.numpy.load_file(self.weights_file)
         tensors = {name.removeprefix("distilbert."): tensor for name, tensor in stored.items()}
 
-        def fill(path: tuple[Any, ...], wanted: jax.ShapeDtypeStruct) -> jax.Array:
+        def fill(path: jax.tree_util.KeyPath, wanted: jax.ShapeDtypeStruct) -> jax.Array:
             _, *layers, kind = (entry.key for entry in path)
             name = ".".join([*layers, "bias" if kind == "bias" else "weight"])
             if name not in tensors:
@@ -93,9 +95,9 @@ class TextEncoder:
 
     @functools.cached_property
     def _tokenizer(self) -> Any:
-        tokenizers = _text_extra("tokenizers")
+        library = _text_extra("tokenizers")
         with _reading(self.tokenizer_file):
-            tokenizer = tokenizers.Tokenizer.from_file(self.tokenizer_file).compile()
+            tokenizer = library.Tokenizer.from_file(self.tokenizer_file).compile()
         if tokenizer.get_vocab_size() > self.network.vocab_size:
             raise InputError(f"{self.tokenizer_file}: has more tokens than config.json allows")
         return tokenizer
@@ -138,7 +140,7 @@ def embed_texts(
         encoder = load_encoder(encoder)
     folder = Path(cache_dir or cache_folder("embeddings")).expanduser() / encoder.identity
     keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
-    found = _read_cache(folder, set(keys.values()))
+    found = read_shards(folder, set(keys.values()))
 
     if missing := [text for text, key in keys.items() if key not in found]:
         progress(0, len(missing))
@@ -147,7 +149,8 @@ def embed_texts(
             found[keys[text]] = unsaved[keys[text]] = embedding
             # Saving along the way lets an interrupted run resume.
             if len(unsaved) == _TEXTS_PER_SHARD or done == len(missing):
-                _write_shard(folder, unsaved)
+                with _reading(folder, "cannot write"):
+                    write_shard(folder, unsaved)
                 unsaved = {}
             progress(done, len(missing))
     embeddings = np.array([found[keys[text]] for text in texts], np.float32)
@@ -238,10 +241,10 @@ def _compute(encoder: TextEncoder, texts: list[str]) -> Iterator[tuple[str, np.n
 
 
 @functools.partial(jax.jit, static_argnames="network")
-def _apply(network: DistilBert, params: Any, token_ids: jax.Array, mask: jax.Array) -> Any:
+def _apply(network: DistilBert, params: Params, token_ids: jax.Array, mask: jax.Array) -> jax.Array:
     # Accelerators round products by default, and the cache is shared between devices.
     with jax.default_matmul_precision("highest"):
-        return network.apply(params, token_ids, mask)
+        return network.bind(params)(token_ids, mask)
 
 
 def _pad(rows: Sequence[list[int]], size: int, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -250,31 +253,3 @@ def _pad(rows: Sequence[list[int]], size: int, length: int) -> tuple[np.ndarray,
     for index, row in enumerate(rows):
         token_ids[index, : len(row)], mask[index, : len(row)] = row, True
     return token_ids, mask
-
-
-# The cache is a folder of shards per encoder. A shard never changes and is named by the hash of its
-# bytes, so writers need no lock and damage shows.
-
-
-def _shard_name(contents: bytes) -> str:
-    return f"{hashlib.sha256(contents).hexdigest()}.safetensors"
-
-
-def _write_shard(folder: Path, embeddings: Mapping[bytes, np.ndarray]) -> None:
-    keys = np.stack([np.frombuffer(key, np.uint8) for key in embeddings])
-    contents = safetensors.numpy.save({"keys": keys, "values": np.stack([*embeddings.values()])})
-    write_files({folder / _shard_name(contents): contents})
-
-
-def _read_cache(folder: Path, wanted: set[bytes]) -> dict[bytes, np.ndarray]:
-    """The wanted embeddings that intact shards hold."""
-    found: dict[bytes, np.ndarray] = {}
-    for path in sorted(folder.glob("*.safetensors")):
-        with contextlib.suppress(OSError, SafetensorError, TypeError):
-            with safe_open(path, "numpy") as shard:
-                keys = [key.tobytes() for key in shard.get_tensor("keys")]
-            rows = {key: row for row, key in enumerate(keys) if key in wanted and key not in found}
-            if rows and _shard_name(contents := path.read_bytes()) == path.name:
-                values = safetensors.numpy.load(contents)["values"]
-                found.update(zip(rows, values[list(rows.values())], strict=True))
-    return found

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from jaxbandits.data.arrays import check_counts, refuse_entry
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.item_table import ItemTable
-from jaxbandits.data.sheet import open_sheet
+from jaxbandits.data.sources import open_sheet
 
 _COLUMNS = Columns(
     arm="headline",
@@ -24,6 +25,7 @@ def read_upworthy(path: str | Path, *, min_impressions: int = 1) -> ItemTable:
         clicks, impressions, week = (
             sheet.counts(column[role]) for role in ("successes", "trials", "time")
         )
+        check_counts(clicks, impressions, refuse_entry)
         rows = ((week < _FAULTY_WEEKS[0]) | (week > _FAULTY_WEEKS[1])) & (
             impressions >= min_impressions
         )

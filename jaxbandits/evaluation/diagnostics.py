@@ -5,7 +5,7 @@ use the same tasks and rewards for every prior.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,18 +36,18 @@ class Coverage(NamedTuple):
 
 
 def _over_tasks(
-    key: jax.Array, problem: Problem, tasks: int, measure: Callable[[RunKeys, Task], Any]
-) -> Any:
+    key: jax.Array, problem: Problem, tasks: int, measure: Callable[[RunKeys, Task], jax.Array]
+) -> np.ndarray:
     """`measure` on the tasks that `simulate` would play with this key."""
 
-    def one(run: jax.Array) -> Any:
+    def one(run: jax.Array) -> jax.Array:
         keys = run_keys(key, run)
         return measure(keys, problem.task_for_run(keys.task, run))
 
     # Whole batches only, since a remainder would be compiled separately.
     runs = jnp.arange(-(-tasks // _TASKS_AT_ONCE) * _TASKS_AT_ONCE)
     values = jax.jit(lambda runs: jax.lax.map(one, runs, batch_size=_TASKS_AT_ONCE))(runs)
-    return jax.tree.map(lambda column: np.asarray(column[:tasks]), values)
+    return np.asarray(values[:tasks])
 
 
 def _first_rewards(problem: Problem, keys: RunKeys, task: Task, pulls: int) -> jax.Array:
@@ -66,16 +66,19 @@ def _after_each(
     problem: Problem,
     keys: RunKeys,
     task: Task,
-    measure: Callable[[State], Any],
-) -> Any:
+    measure: Callable[[State], jax.Array],
+) -> jax.Array:
     """`measure` of the posterior after each number of `pulls` of every arm, stacked."""
+    problem.check_suits(prior)
     rewards = _first_rewards(problem, keys, task, max(pulls))
 
-    def after(count: jax.Array) -> Any:
-        totals = rewards.sum(axis=0, where=jnp.arange(len(rewards))[:, None] < count)
-        return measure(
-            prior.condition(task.arms, Evidence.of(jnp.full_like(totals, count), totals))
+    def after(count: jax.Array) -> jax.Array:
+        is_seen = jnp.arange(len(rewards))[:, None] < count
+        pulled, totals, *further = (
+            jnp.broadcast_to(amount, rewards.shape).sum(axis=0, where=is_seen)
+            for amount in (1.0, rewards, *prior.likelihood.statistics(rewards))
         )
+        return measure(prior.condition(task.arms, Evidence.of(pulled, totals, further)))
 
     return jax.lax.map(after, jnp.asarray(pulls))
 
@@ -102,17 +105,17 @@ def interval_coverage(
     tails = (1 + np.outer([-1, 1], levels)) / 2
     positions = np.clip((tails * (draws + 1) - 1) / (draws - 1), 0, 1)
 
-    def measure(keys: RunKeys, task: Task) -> tuple[jax.Array, jax.Array]:
-        def intervals(state: State) -> tuple[jax.Array, jax.Array]:
+    def measure(keys: RunKeys, task: Task) -> jax.Array:
+        def intervals(state: State) -> jax.Array:
             samples = prior.draw(keys.policy, state, draws)
             low, high = jnp.split(jnp.quantile(samples, positions.ravel(), axis=0), 2)
             inside = (low <= task.means) & (task.means <= high)
             shown = task.arms.available
-            return inside.mean(axis=-1, where=shown), (high - low).mean(axis=-1, where=shown)
+            return jnp.stack([inside, high - low]).mean(axis=-1, where=shown)
 
         return _after_each(pulls, prior, problem, keys, task, intervals)
 
-    return Coverage(*_over_tasks(key, problem, tasks, measure))
+    return Coverage(*np.moveaxis(_over_tasks(key, problem, tasks, measure), 2, 0))
 
 
 def coverage_in_runs(
@@ -148,7 +151,8 @@ def log_loss(
     For binary rewards the posterior mean is the prediction. Otherwise the likelihood is averaged
     over `draws` posterior samples, which overstates the loss a little.
     """
-    is_exact = problem.is_binary and prior.provides("mean")
+    problem.check_suits(prior)
+    is_exact = problem.likelihood.mean_is_predictive and prior.provides("mean")
 
     def measure(keys: RunKeys, task: Task) -> jax.Array:
         order = jnp.argsort(~task.arms.available)
@@ -167,7 +171,7 @@ def log_loss(
                 means = prior.mean(state)[None]
             else:
                 means = prior.draw(jax.random.fold_in(keys.policy, index), state, draws)
-            score = logsumexp(problem.log_likelihood(reward, means[:, arm]), b=1 / len(means))
+            score = logsumexp(problem.likelihood.log_prob(reward, means[:, arm]), b=1 / len(means))
             return prior.update(state, arm, reward), -score
 
         return jax.lax.scan(step, prior.condition(task.arms), jnp.arange(rounds))[1].mean()
@@ -187,8 +191,8 @@ def exchangeability_gap(
     def gap(state: State) -> jax.Array:
         def log_probability(first: float) -> jax.Array:
             second = prior.mean(prior.update(state, 0, first))[0]
-            opening = problem.log_likelihood(first, prior.mean(state)[0])
-            return opening + problem.log_likelihood(1 - first, second)
+            opening = problem.likelihood.log_prob(first, prior.mean(state)[0])
+            return opening + problem.likelihood.log_prob(1 - first, second)
 
         return jnp.abs(log_probability(1.0) - log_probability(0.0))
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse, special
 
 from jaxbandits.simulation.results import Results
 
@@ -46,11 +46,17 @@ def estimate(values: np.ndarray, sources: np.ndarray | None = None) -> Estimate:
     return Estimate(mean, np.sqrt(correction * variance) / runs, units)
 
 
-def paired_difference(first: Results, second: Results) -> tuple[float, float, float]:
-    """The first's final regret less the second's on the runs they share, and its 95% interval."""
+def paired_difference(
+    first: Results, second: Results, among: int = 1
+) -> tuple[float, float, float]:
+    """The first's final regret less the second's on the runs they share, and its 95% interval.
+
+    If the two were picked from `among` pairs by these same runs, the interval is one that holds for
+    all of those at once (Bonferroni's), so that the luckiest pair does not pass for a finding.
+    """
     runs = min(len(first.regret), len(second.regret))
     mean, stderr, units = estimate(
         first.regret[:runs, -1] - second.regret[:runs, -1], first.sources[:runs]
     )
-    margin = stats.t.ppf(0.975, units - 1) * stderr
+    margin = special.stdtrit(units - 1, 1 - 0.025 / among) * stderr
     return float(mean), float(mean - margin), float(mean + margin)

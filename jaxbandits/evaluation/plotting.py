@@ -1,8 +1,7 @@
 """Plots. Figures are built without pyplot, so no global state or display is involved."""
 
 import io
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib import colormaps
@@ -77,7 +76,9 @@ def plot_tasks(panel: Axes, means: np.ndarray, title: str, limits: tuple[float, 
     panel.set_title(title, fontsize="medium")
 
 
-def plot_coverage(panel: Axes, curves: Mapping[str, tuple[Any, Any]], title: str) -> None:
+def plot_coverage(
+    panel: Axes, curves: Mapping[str, tuple[Sequence[float], Sequence[float]]], title: str
+) -> None:
     """Measured against nominal coverage, from (nominal, measured) by name."""
     panel.axline((0, 0), slope=1, color="grey", linewidth=0.8)
     for name, (nominal, measured) in curves.items():

@@ -6,21 +6,20 @@ import json
 import platform
 from collections.abc import Mapping, Sequence
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from matplotlib.figure import Figure
 
-from jaxbandits.evaluation.plotting import png_bytes
-
-Rows = Sequence[Mapping[str, Any]]
+Row = dict[str, Any]
+"""A row of a table by column name. Its cells are of mixed types."""
+Rows = Sequence[Row]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _RECORDED_PACKAGES = ("jaxbandits", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "duckdb")
 
 
-def _format(value: Any, digits: int) -> str:
+def _format(value: object, digits: int) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.0f}" if 10**digits <= abs(float(value)) < 1e15 else f"{value:.{digits}g}"
     return "" if value is None else str(value)
@@ -34,7 +33,7 @@ def one_line(text: str) -> str:
 def csv_bytes(rows: Rows) -> bytes:
     """A CSV file. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
-    def cell(value: Any) -> str:
+    def cell(value: object) -> str:
         is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
         return f"'{value}" if is_formula else _format(value, digits=10)
 
@@ -56,7 +55,7 @@ def text_table(rows: Rows) -> str:
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
-def settings_bytes(settings: Mapping[str, Any]) -> bytes:
+def settings_bytes(settings: Mapping[str, object]) -> bytes:
     """A JSON file of `settings`, with the versions and device needed to repeat a run."""
     versions = {name: metadata.version(name) for name in _RECORDED_PACKAGES}
     record = {
@@ -65,22 +64,3 @@ def settings_bytes(settings: Mapping[str, Any]) -> bytes:
         "device": jax.devices()[0].device_kind,
     }
     return (json.dumps(record, indent=2, ensure_ascii=False, default=str) + "\n").encode()
-
-
-class Report(NamedTuple):
-    """What an experiment hands back: the rows to print, and its files by name."""
-
-    rows: Rows
-    files: Mapping[str, bytes]
-
-    @classmethod
-    def of(cls, name: str, figure: Figure, rows: Rows, **tables: Rows) -> "Report":
-        """The report with `name`.png, `name`.csv of `rows`, and a CSV file for each table."""
-        files = {f"{name}.png": png_bytes(figure), f"{name}.csv": csv_bytes(rows)}
-        return cls(
-            rows, files | {f"{name}_{part}.csv": csv_bytes(table) for part, table in tables.items()}
-        )
-
-    def text(self) -> str:
-        """The rows as a table."""
-        return text_table(self.rows)

@@ -1,15 +1,15 @@
 """Simulated runs as rows of a table."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from jaxbandits.evaluation.estimates import estimate, paired_difference
+from jaxbandits.evaluation.reports import Row
 from jaxbandits.simulation.results import Results
 
 
-def summary_rows(results: Mapping[str, Results], **labels: Any) -> list[dict[str, Any]]:
+def summary_rows(results: Mapping[str, Results], **labels: object) -> list[Row]:
     """A row per policy: its regret, its paired excess over the best, and its recommended arm's."""
     best = min(results.values(), key=lambda runs: runs.regret[:, -1].mean())
     rows = []
@@ -41,9 +41,7 @@ def summary_rows(results: Mapping[str, Results], **labels: Any) -> list[dict[str
     return rows
 
 
-def curve_rows(
-    results: Mapping[str, Results], *, every: int = 1, **labels: Any
-) -> list[dict[str, Any]]:
+def curve_rows(results: Mapping[str, Results], *, every: int = 1, **labels: object) -> list[Row]:
     """A row per policy and recorded round; `every` thins them, counting back from the horizon."""
     rows = []
     for name, runs in results.items():

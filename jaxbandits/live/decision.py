@@ -3,13 +3,14 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 from jaxbandits.evaluation import reports
+from jaxbandits.evaluation.reports import Row
 from jaxbandits.live import log
-from jaxbandits.live.bandit import DRAWS, Bandit
+from jaxbandits.live.bandit import Bandit
+from jaxbandits.live.beliefs import DRAWS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Decision:
 
     rule: str
     pulls: dict[str, int]
-    rows: list[dict[str, Any]]
+    rows: list[Row]
     not_offered: list[str]
 
     def render(self, form: str) -> str:
@@ -83,13 +84,13 @@ def decide(
         propensities: Draws at random, and gives each arm's probability.
     """
     if top is not None and (propensities or batch_size != 1):
-        raise InputError("--top_k cannot be combined with --batch_size or --propensities")
+        raise InputError("`top` cannot be combined with `batch_size` or `propensities`")
     columns = columns or Columns()
     offered = None if candidates is None else log.read_candidates(bandit, candidates, columns)
     if log_file is not None:
         log.read_log(bandit, log_file, columns, task)
     if not bandit.arms:
-        raise InputError("there are no items to choose from: list them with --candidates")
+        raise InputError("there are no items to choose from: list them with `candidates`")
 
     rows, shares = bandit.summary(offered), None
     if propensities:

@@ -13,8 +13,10 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.data.grouping import Labels
-from jaxbandits.data.reading import FRAME_INDEX, ID_NAME, read_outcomes
-from jaxbandits.data.sheet import TOTAL, Sheet, open_sheet
+from jaxbandits.data.outcomes import read_outcomes
+from jaxbandits.data.reading import FRAME_INDEX, ID_NAME
+from jaxbandits.data.sheet import TOTAL, Sheet
+from jaxbandits.data.sources import open_sheet
 from jaxbandits.live.bandit import Bandit
 
 
@@ -37,7 +39,7 @@ def read_log(bandit: Bandit, path: str | Path, overrides: Columns, task: str | N
     """Reports a log's rewards and pending pulls to the bandit. Items that it lacks join it."""
     columns = _columns(bandit.model.encoding, overrides)
     if bandit.half_life and columns.time is None:
-        raise InputError("--half_life needs --time_column")
+        raise InputError("`half_life` needs `columns.time`")
     with _open(bandit, path, columns) as sheet:
         names_arms = not set(bandit.arms).isdisjoint(sheet.header.values())
         is_wide = names_arms and not sheet.has(columns.arm)
@@ -62,7 +64,7 @@ def _columns(encoding: Encoding, overrides: Columns) -> Columns:
     }
     columns = dataclasses.replace(columns, **given)
     if overrides.successes and (overrides.reward or not columns.trials):
-        raise InputError("--successes_column goes with --trials_column, not --reward_column")
+        raise InputError("`columns.successes` goes with `columns.trials`, not `columns.reward`")
     return dataclasses.replace(
         columns,
         arm=columns.arm or columns.text or "arm",
@@ -81,11 +83,11 @@ def _open(bandit: Bandit, path: str | Path, columns: Columns) -> Iterator[Sheet]
 def _rows_of_task(sheet: Sheet, columns: Columns, task: str | None) -> np.ndarray:
     if not sheet.has(columns.task):
         if task is not None:
-            raise InputError("--task needs a column of tasks: name it with --task_column")
+            raise InputError("`task` needs a column of tasks: name it with `columns.task`")
         return np.ones(sheet.size, bool)
     names, codes = sheet.labels(sheet.find(columns.task or ""))
     if task is None and len(names) > 1:
-        raise InputError(f"holds {len(names):,} tasks, such as {names[0]!r}: pick one with --task")
+        raise InputError(f"holds {len(names):,} tasks, such as {names[0]!r}: pick one with `task`")
     return (names == (names[0] if task is None else task))[codes]
 
 
@@ -96,11 +98,12 @@ def _report_long(
     labels = sheet.labels(arm)
     _admit(bandit, sheet, arm, labels, columns)
     totals, trials, _, refuse = read_outcomes(sheet, columns)
-    if bandit.model.encoding.is_binary and columns.successes is None:
-        impossible = (totals < 0) | (totals > trials) | (np.abs(totals - totals.round()) > 1e-6)
-        refuse(impossible, "reward", "is impossible, since the prior is for rewards of 0 or 1")
-        totals = totals.round()
-    awaited = np.isnan(totals)
+    awaited, likelihood = np.isnan(totals), bandit.model.encoding.likelihood
+    # A rate times its trials is a whole number, but for rounding.
+    rounds = ~likelihood.is_possible(totals, trials) & (np.abs(totals - totals.round()) <= 1e-6)
+    totals[rounds] = totals[rounds].round()
+    impossible = ~(awaited | likelihood.is_possible(totals, trials))
+    refuse(impossible, "reward", f"is impossible, since the prior is for {likelihood.description}")
     done = rows & ~awaited
     bandit.update_totals(
         labels.names.astype(object)[labels.codes[done]],  # The rows share their strings.

@@ -6,10 +6,12 @@ import numpy as np
 import scipy
 
 from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.kinds import BINARY_ITEMS
 from jaxbandits.core.marginals.beta import BetaMarginals
 from jaxbandits.core.policy import State
 from jaxbandits.core.prior import BinaryPrior
 from jaxbandits.core.sampling import sample_beta
+from jaxbandits.priors.recipe import Fitted, PriorRecipe
 
 
 class ConjugateBeta(BinaryPrior):
@@ -60,3 +62,8 @@ def fit_beta_prior(history: ItemHistory) -> BetaPrior:
 
     alpha, beta = np.exp(scipy.optimize.minimize(loss, np.zeros(2), method="Nelder-Mead").x)
     return BetaPrior(float(alpha), float(beta))
+
+
+BETA = PriorRecipe(
+    "beta", BINARY_ITEMS, lambda inputs: Fitted(fit_beta_prior(inputs.items)), (BetaPrior,)
+)

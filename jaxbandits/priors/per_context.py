@@ -1,5 +1,7 @@
 """The plain way to handle contexts: treat each as its own bandit."""
 
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -7,8 +9,10 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.policy import Arms, State
-from jaxbandits.core.prior import Prior
+from jaxbandits.core.prior import Method, Prior
 
 
 class PerContext(Prior):
@@ -16,6 +20,16 @@ class PerContext(Prior):
 
     prior: Prior
     num_contexts: int = struct.field(pytree_node=False)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.prior.likelihood
+
+    def assuming(self, likelihood: Likelihood) -> Self:
+        return self.replace(prior=self.prior.assuming(likelihood))
+
+    def provides(self, method: Method) -> bool:
+        return method == "update_cache" or self.prior.provides(method)
 
     def condition(self, arms: Arms, evidence: Evidence | None = None) -> State:
         if evidence is not None:
@@ -35,3 +49,9 @@ class PerContext(Prior):
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
         return self.prior.sample(key, self._current(state))
+
+    def mean(self, state: State) -> jax.Array:
+        return self.prior.mean(self._current(state))
+
+    def marginals(self, state: State) -> Marginals:
+        return self.prior.marginals(self._current(state))

@@ -4,6 +4,8 @@ import numpy as np
 import scipy
 
 from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
 
 _WINDOW = 6.0  # In standard errors, down from the highest noisy values.
 _CLEARLY_LOWER = 0.3  # Likewise.
@@ -31,18 +33,18 @@ def usual_best(tasks: TaskHistory) -> float:
     return float(np.quantile(bests, _SHARE_BELOW_PAR, weights=weights, method="inverted_cdf"))
 
 
-def hidden_limits(history: TaskHistory, noise_std: float) -> np.ndarray:
-    """Hard limits that noise has blurred, such as a perfect score: `[K]`, infinite if none shows.
+def hidden_limits(history: TaskHistory, likelihood: Likelihood) -> np.ndarray:
+    """Hard limits behind Gaussian noise, such as a perfect score: `[K]`, infinite if none shows.
 
     The limit of the arms that reach highest holds for all. Lower tiers of arms may show their own,
     which spares a policy from trying them all in the hope of a perfect one.
     """
     means, counts = np.asarray(history.means, np.float64), np.asarray(history.counts, np.float64)
     is_noisy, limits = (counts > 0) & np.isfinite(counts), np.full(means.shape[1], np.inf)
-    if is_noisy.sum() < _FEWEST_CELLS:
+    if is_noisy.sum() < _FEWEST_CELLS or not isinstance(likelihood, GaussianLikelihood):
         return limits
     typical_count = np.quantile(counts[is_noisy], 0.1)
-    unit = noise_std / np.sqrt(typical_count)
+    unit = float(likelihood.noise_std) / np.sqrt(typical_count)
     floor = np.quantile(means[is_noisy], 0.999) - _WINDOW * unit
     heights = np.where(is_noisy, (means - floor) / unit, 0)
     for tier in range(_TIERS):

@@ -4,11 +4,14 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.stats import bernoulli, norm
 from jax.typing import ArrayLike
 
-from jaxbandits.core import draws
-from jaxbandits.core.policy import Arms
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
+from jaxbandits.core.policy import Arms, Policy
+from jaxbandits.core.prior import Prior
 from jaxbandits.core.pytree import Node
 
 
@@ -40,12 +43,21 @@ class Task(Node):
 
 
 class Problem(Node):
-    """Base of every problem. Subclass `GaussianProblem` or `BernoulliProblem` with a `sample`."""
+    """Base of every problem. A subclass needs a `sample`, and a `likelihood` or a base with one."""
 
     @property
-    def is_binary(self) -> bool:
-        """Whether rewards are 0 or 1."""
-        return False
+    def likelihood(self) -> Likelihood:
+        """Where rewards come from."""
+        return Likelihood()
+
+    def check_suits(self, player: Policy | Prior) -> None:
+        """Refuses a policy or a prior that would have to discard this problem's rewards."""
+        name = type(getattr(player, "prior", player)).__name__
+        player.likelihood.check_covers(self.likelihood, name)
+
+    def true_prior(self) -> Prior:
+        """The law that the means are drawn from, for the oracle."""
+        raise InputError("the oracle needs a problem whose true prior is known, as mixture_beta is")
 
     def sample(self, key: jax.Array) -> Task:
         """A random task."""
@@ -61,11 +73,7 @@ class Problem(Node):
 
     def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
         """One reward from an arm with this mean."""
-        raise NotImplementedError
-
-    def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
-        """The log probability, or density, of `reward`. Only diagnostics need it."""
-        raise NotImplementedError
+        return self.likelihood.sample(key, mean)
 
 
 class GaussianProblem(Problem):
@@ -73,22 +81,14 @@ class GaussianProblem(Problem):
 
     noise_std: float | jax.Array
 
-    def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
-        return draws.normal(key) * self.noise_std + mean
-
-    def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
-        return norm.logpdf(reward, mean, self.noise_std)
+    @property
+    def likelihood(self) -> Likelihood:
+        return GaussianLikelihood(self.noise_std)
 
 
 class BernoulliProblem(Problem):
     """Rewards are 1 with the arm's mean as probability, else 0."""
 
     @property
-    def is_binary(self) -> bool:
-        return True
-
-    def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
-        return (draws.uniform(key) < mean).astype(jnp.float32)
-
-    def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
-        return bernoulli.logpmf(reward, jnp.clip(mean, 1e-7, 1 - 1e-7))
+    def likelihood(self) -> Likelihood:
+        return BERNOULLI

@@ -6,27 +6,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jax.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.history import ContextualHistory, ItemHistory, TaskHistory
+from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.problems.base import Problem, Task
 
 
 class _Replay(Problem):
-    """Base of these problems. `rewards` is a `GaussianProblem` or a `BernoulliProblem`."""
+    """Base of these problems, which take any kind of `rewards`."""
 
-    rewards: Problem
+    rewards: Likelihood
 
     @property
-    def is_binary(self) -> bool:
-        return self.rewards.is_binary
-
-    def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
-        return self.rewards.reward(key, mean)
-
-    def log_likelihood(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
-        return self.rewards.log_likelihood(reward, mean)
+    def likelihood(self) -> Likelihood:
+        return self.rewards
 
 
 class HeldOutTasks(_Replay):
@@ -80,14 +74,14 @@ class HeldOutGroups(HeldOutItems):
     members: jax.Array = struct.field(kw_only=True)
 
     @classmethod
-    def of(cls, rewards: Problem, items: ItemHistory) -> Self:
+    def of(cls, rewards: Likelihood, items: ItemHistory) -> Self:
         """The groups of 2 or more items, in a fixed shuffled order."""
         group = np.asarray(items.group)
         order = np.argsort(group, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
         groups = [rows for rows in groups if len(rows) > 1]
         if not groups:
-            raise InputError("--play_groups: no held-out group has 2 items; give --group_column")
+            raise InputError("`play_groups`: no held-out group has 2 items; give `columns.group`")
         size = max(map(len, groups))
         members = [np.pad(rows, (0, size - len(rows)), constant_values=-1) for rows in groups]
         return cls(

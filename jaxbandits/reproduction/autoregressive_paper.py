@@ -1,32 +1,29 @@
 """The autoregressive paper's synthetic experiments."""
 
-from typing import Any
-
 import jax
 import numpy as np
 from scipy import stats
 
 from jaxbandits.core.policy import Arms
+from jaxbandits.core.prior import Prior
 from jaxbandits.evaluation import diagnostics, plotting
 from jaxbandits.evaluation.estimates import estimate
-from jaxbandits.evaluation.reports import Report
+from jaxbandits.evaluation.report import Report
+from jaxbandits.evaluation.reports import Row
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
 from jaxbandits.problems.autoregressive_paper import LinearBeta
 from jaxbandits.reproduction import uncertainty
 from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.simulation.results import Results
-from jaxbandits.workflow.catalog import build_policy
-from jaxbandits.workflow.learning import Learner
-from jaxbandits.workflow.study import study_of_problem
+from jaxbandits.workflow.built_in import study_of_problem
+from jaxbandits.workflow.study import Study
 
 
-def _learner(workspace: Workspace, problem: str = "mixture_beta", arms: int = 10) -> Learner:
-    return workspace.learner(study_of_problem(problem, seed=workspace.seed, arms=arms))
+def _study(workspace: Workspace, problem: str = "mixture_beta", arms: int = 10) -> Study:
+    return study_of_problem(problem, seed=workspace.seed, arms=arms)
 
 
-def _play(
-    workspace: Workspace, learner: Learner, names: list[str], horizon: int
-) -> dict[str, Results]:
+def _play(workspace: Workspace, study: Study, names: list[str], horizon: int) -> dict[str, Results]:
     """2,000 runs where they are cheap; PS-AR plays the first of the same tasks."""
     horizon = workspace.sized(quick=100, reduced=horizon, paper=horizon)
     cheap = workspace.sized(quick=100, reduced=2000, paper=2000)
@@ -34,7 +31,7 @@ def _play(
     results: dict[str, Results] = {}
     for name in names:
         results |= workspace.compare(
-            learner, [name], horizon=horizon, runs=generated if name == "psar" else cheap
+            study, [name], horizon=horizon, runs=generated if name == "psar" else cheap
         )
     return results
 
@@ -54,20 +51,20 @@ def figure4(workspace: Workspace) -> Report:
     """Ways to act on one sequence model (E.2)."""
     names = ["psar", "greedy", "independent_rewards", "one_reward"]
     return _regret_report(
-        "psar_figure4", "Ways to sample", _play(workspace, _learner(workspace), names, 1000)
+        "psar_figure4", "Ways to sample", _play(workspace, _study(workspace), names, 1000)
     )
 
 
 def figure12(workspace: Workspace) -> Report:
     """DPT against PS-AR (E.6)."""
-    results = _play(workspace, _learner(workspace), ["psar", "dpt"], 500)
+    results = _play(workspace, _study(workspace), ["psar", "dpt"], 500)
     return _regret_report("psar_figure12", "DPT against PS-AR", results)
 
 
 def contextual(workspace: Workspace) -> Report:
     """Appendix B: PS-AR with contexts, against ignoring them and against splitting by them."""
     results = workspace.compare(
-        _learner(workspace, "audiences", arms=5),
+        _study(workspace, "audiences", arms=5),
         ["psar_transformer", "psar", "beta_ts_per_context", "beta_fitted_per_context"],
         horizon=workspace.sized(quick=30, reduced=100, paper=100),
         runs=workspace.sized(quick=24, reduced=100, paper=500),
@@ -77,13 +74,12 @@ def contextual(workspace: Workspace) -> Report:
 
 def figure5(workspace: Workspace) -> Report:
     """Regret and coverage on Mixture Beta-Bernoulli, and the theory of Appendices C, D and F."""
-    learner = _learner(workspace)
-    problem = learner.study.problem
+    study = _study(workspace)
+    problem = study.problem
     names = ["oracle", "psar", "beta_nn", "beta_ts", "neural_linear", "ucb_self_normalized"]
-    results = _play(workspace, learner, names, 500)
+    results = _play(workspace, study, names, 500)
     horizon = int(results["psar"].rounds[-1])
-    policies: dict[str, Any] = {name: build_policy(name, learner, horizon) for name in names[:4]}
-    priors = {name: policy.prior for name, policy in policies.items()}
+    priors = {name: workspace.prior(name, study, horizon) for name in names[:4]}
     coverage = uncertainty.coverage_rows(
         workspace,
         {name: (prior, problem) for name, prior in priors.items()},
@@ -94,14 +90,14 @@ def figure5(workspace: Workspace) -> Report:
     plotting.plot_regret(axes[0], results, _title("Mixture Beta-Bernoulli", results))
     uncertainty.plot_coverage(axes[1:], coverage)
     tables = {"curves": curve_rows(results, every=10), "coverage": coverage}
-    tables["theory"] = _theory_rows(workspace, learner, priors, results)
+    tables["theory"] = _theory_rows(workspace, study, priors, results)
     return Report.of("psar_figure5", figure, summary_rows(results), **tables)
 
 
 def _theory_rows(
-    workspace: Workspace, learner: Learner, priors: dict[str, Any], results: dict[str, Results]
-) -> list[dict[str, Any]]:
-    problem, arms = learner.study.problem, learner.study.num_arms
+    workspace: Workspace, study: Study, priors: dict[str, Prior], results: dict[str, Results]
+) -> list[Row]:
+    problem, arms = study.problem, study.num_arms
     key, tasks = workspace.key("diagnostics"), workspace.sized(quick=16, reduced=400, paper=1000)
     horizon = int(results["psar"].rounds[-1])
     losses = {
@@ -140,14 +136,14 @@ def _theory_rows(
 
 def figure9(workspace: Workspace) -> Report:
     """Empirical Bayes (E.3): the generated prior of 100 fresh items against the true one."""
-    policy: Any = build_policy("psar_beta_nn", _learner(workspace, "linear_beta"), horizon=0)
+    prior = workspace.prior("psar_beta_nn", _study(workspace, "linear_beta"))
     features = jax.random.uniform(workspace.key("items"), (100, 1))
     count = workspace.sized(quick=500, reduced=10_000, paper=10_000)
     draws = workspace.piece(
         "generating",
         diagnostics.prior_samples,
         workspace.key("draws"),
-        policy.prior,
+        prior,
         Arms.described_by(features),
         count,
     )

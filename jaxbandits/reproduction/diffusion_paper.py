@@ -1,20 +1,21 @@
 """The diffusion paper's regret experiments: Figure 1, and ablations of its choices."""
 
 import dataclasses
-from typing import Any
 
-from jaxbandits.core.policy import Policy
 from jaxbandits.evaluation import plotting
-from jaxbandits.evaluation.reports import Report
+from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
 from jaxbandits.priors.diffts.fit import fit_diffusion_prior
 from jaxbandits.priors.diffts.networks import MLPDenoiser
 from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.rules.thompson import Thompson
-from jaxbandits.workflow.catalog import build_policy
-from jaxbandits.workflow.study import study_of_problem
+from jaxbandits.workflow.built_in import study_of_problem
 
 TITLES = {"labeled_arms": "Labeled Arms", "popular_niche": "Popular and Niche"}
+_VARIANTS: tuple[tuple[str, dict[str, object]], ...] = (
+    ("diffts, ungated skip", {"network": MLPDenoiser(skip="ungated")}),
+    ("diffts, predicts noise", {"predicts": "noise"}),
+)
 
 
 def _figure1_size(workspace: Workspace) -> tuple[int, int]:
@@ -30,10 +31,11 @@ def figure1(workspace: Workspace) -> Report:
     figure, axes = plotting.panels(2, 2)
     panels, rows, curves = iter(axes), [], []
     for problem, title in TITLES.items():
-        learner = workspace.learner(study_of_problem(problem, seed=workspace.seed))
+        true = study_of_problem(problem, seed=workspace.seed)
+        learner = workspace.learner(true)
         for assumed in (0.1, 0.05):
-            study = dataclasses.replace(learner.study, noise_std=assumed)
-            results = workspace.compare(learner, names, horizon=horizon, runs=runs, study=study)
+            study = dataclasses.replace(true, noise_std=assumed)
+            results = workspace.compare(study, names, horizon=horizon, runs=runs, learner=learner)
             plotting.plot_regret(
                 next(panels), results, f"{title}, assumed noise {assumed}, {runs} tasks"
             )
@@ -49,27 +51,20 @@ def ablations(workspace: Workspace) -> Report:
     figure, axes = plotting.panels(1, 2, size=(6.0, 4.8))
     rows, curves = [], []
     for panel, (problem, title) in zip(axes, TITLES.items(), strict=True):
-        learner = workspace.learner(study_of_problem(problem, seed=workspace.seed))
+        study = study_of_problem(problem, seed=workspace.seed)
         names = ["diffts", "diffts_approach1", "diffts_uncalibrated"]
-        policies: dict[str, Policy] = {name: build_policy(name, learner, horizon) for name in names}
-        if workspace.size != "quick":
-            policies["gts_mixture"] = build_policy("gts_mixture", learner, horizon)
-            variants: dict[str, dict[str, Any]] = {
-                "diffts, ungated skip": {"network": MLPDenoiser(skip="ungated")},
-                "diffts, predicts noise": {"predicts": "noise"},
-            }
-            for label, options in variants.items():
-                data = (
-                    workspace.key("train variant"),
-                    learner.study.history,
-                    learner.study.noise_std,
-                )
-                policies[label] = Thompson(
-                    workspace.piece(label, fit_diffusion_prior, *data, **options)[0]
-                )
-        results = workspace.play(policies, learner.study.problem, horizon=horizon, runs=runs)
+        names += workspace.sized(quick=[], reduced=["gts_mixture"], paper=["gts_mixture"])
+        results = workspace.compare(study, names, horizon=horizon, runs=runs)
+        data = (
+            workspace.key("train variant"),
+            study.history,
+            study.history.reward_std(study.likelihood),
+        )
+        for label, options in () if workspace.size == "quick" else _VARIANTS:
+            policy = Thompson(workspace.piece(label, fit_diffusion_prior, *data, **options)[0])
+            results |= workspace.play({label: policy}, study.problem, horizon=horizon, runs=runs)
         # At Figure 1's size, which shares this costly piece.
-        unet = workspace.compare(learner, ["diffts_unet"], horizon=horizon, runs=figure1_runs)
+        unet = workspace.compare(study, ["diffts_unet"], horizon=horizon, runs=figure1_runs)
         results["diffts_unet"] = unet["diffts_unet"].first(runs)
         plotting.plot_regret(panel, results, f"{title}, {runs} tasks")
         rows += summary_rows(results, problem=problem)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,12 @@ from jaxbandits.data.reading import read_table
 from jaxbandits.data.upworthy import read_upworthy
 from jaxbandits.evaluation import plotting
 from jaxbandits.evaluation.estimates import paired_difference
-from jaxbandits.evaluation.reports import Report
+from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
 from jaxbandits.reproduction.diffusion_paper import TITLES
 from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.simulation.results import Results
-from jaxbandits.workflow.study import study_of_problem
+from jaxbandits.workflow.built_in import study_of_problem
 from jaxbandits.workflow.table_study import study_of_table
 
 _NEW = ["gittins", "thompson", "gittins_simple"]
@@ -36,7 +35,7 @@ def headline(workspace: Workspace) -> Report:
     if workspace.data is not None and not quick:
         if not workspace.data.is_dir():
             raise InputError(
-                "--data must be the folder that holds oboe_errors.csv and upworthy.csv"
+                "`data` must be the folder that holds oboe_errors.csv and upworthy.csv"
             )
         played["Oboe, cross-validated"] = (
             _oboe(workspace, workspace.data / "oboe_errors.csv"),
@@ -68,17 +67,17 @@ def headline(workspace: Workspace) -> Report:
 
 
 def _synthetic_tasks(workspace: Workspace, name: str) -> dict[str, Results]:
-    learner = workspace.learner(study_of_problem(name, seed=workspace.seed))
-    return workspace.compare(learner, [*_NEW, "diffts"], horizon=5000, runs=500)
+    study = study_of_problem(name, seed=workspace.seed)
+    return workspace.compare(study, [*_NEW, "diffts"], horizon=5000, runs=500)
 
 
 def _mixture_beta(workspace: Workspace) -> dict[str, Results]:
-    learner = workspace.learner(study_of_problem("mixture_beta", seed=workspace.seed))
+    study = study_of_problem("mixture_beta", seed=workspace.seed)
     runs = workspace.sized(quick=500, reduced=5000, paper=5000)
-    results = workspace.compare(learner, [*_NEW, "beta_nn", "beta_ts"], horizon=500, runs=runs)
+    results = workspace.compare(study, [*_NEW, "beta_nn", "beta_ts"], horizon=500, runs=runs)
     if workspace.size != "quick":
         results |= workspace.compare(
-            learner, ["psar"], horizon=500, runs=500 if workspace.size == "reduced" else runs
+            study, ["psar"], horizon=500, runs=500 if workspace.size == "reduced" else runs
         )
     return results
 
@@ -97,12 +96,10 @@ def _oboe(workspace: Workspace, path: Path) -> dict[str, Results]:
         names = [*_NEW, "diffts", "gts_full", "historical_best"]
         # Folds have their own seeds, or their n-th tasks would share reward draws.
         own = dataclasses.replace(workspace, seed=workspace.seed + fold)
-        folds.append(own.compare(own.learner(study), names, horizon=200, runs=2 * len(split[1])))
+        folds.append(own.compare(study, names, horizon=200, runs=2 * len(split[1])))
     return {name: Results.joined([fold[name] for fold in folds]) for name in folds[0]}
 
 
-def _upworthy(workspace: Workspace, path: Path) -> dict[str, Any]:
+def _upworthy(workspace: Workspace, path: Path) -> dict[str, Results]:
     study = study_of_table(read_upworthy(path), seed=workspace.seed, progress=workspace.progress)
-    return workspace.compare(
-        workspace.learner(study), [*_NEW, "beta_nn", "beta_ts"], horizon=10_000, runs=500
-    )
+    return workspace.compare(study, [*_NEW, "beta_nn", "beta_ts"], horizon=10_000, runs=500)

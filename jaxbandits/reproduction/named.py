@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from jaxbandits.core.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxbandits.evaluation.reports import Report
+    from jaxbandits.evaluation.report import Report
     from jaxbandits.reproduction.workspace import Workspace
 
 
@@ -33,7 +33,7 @@ EXPERIMENTS = {
     "psar_figure9": Experiment("autoregressive_paper", "figure9", "Recovering the true prior."),
     "psar_figure12": Experiment("autoregressive_paper", "figure12", "DPT against PS-AR."),
     "psar_contextual": Experiment("autoregressive_paper", "contextual", "PS-AR with contexts."),
-    "psar_figure6": Experiment("news", "figure6", "News (--data): regret, coverage, log loss."),
+    "psar_figure6": Experiment("news", "figure6", "News (on a table): regret, coverage, log loss."),
     "psar_figure7": Experiment("news", "figure7", "News: full against truncated generation."),
     "psar_figure8": Experiment("news", "figure8", "News: the generation length."),
     "psar_figure10": Experiment("news", "figure10", "News: click rates, before and after."),

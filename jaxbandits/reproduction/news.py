@@ -1,26 +1,30 @@
 """The autoregressive paper's news experiments (E.4), on MIND or on the Upworthy archive."""
 
+import dataclasses
 import functools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.policy import Policy
+from jaxbandits.core.prior import Prior
 from jaxbandits.core.sampling import host_generator
 from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.mind import read_mind, recentre_rates
 from jaxbandits.data.upworthy import read_upworthy
 from jaxbandits.evaluation import diagnostics, plotting
 from jaxbandits.evaluation.estimates import estimate
-from jaxbandits.evaluation.reports import Report
+from jaxbandits.evaluation.report import Report
+from jaxbandits.evaluation.reports import Row
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
+from jaxbandits.problems.base import Problem
 from jaxbandits.reproduction import uncertainty
 from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.rules.predictive import SquareCB
 from jaxbandits.rules.thompson import Thompson
 from jaxbandits.simulation.results import Results
-from jaxbandits.workflow.catalog import build_policy
 from jaxbandits.workflow.study import Study
 from jaxbandits.workflow.table_study import study_of_table
 
@@ -38,7 +42,7 @@ class _Articles(NamedTuple):
 
 def _read(path: Path | None) -> _Articles:
     if path is None:
-        raise InputError("news experiments need --data: a MIND split's folder, or the Upworthy CSV")
+        raise InputError("news experiments need `data`: a MIND split's folder, or the Upworthy CSV")
     if not path.is_dir():
         return _Articles(
             "Upworthy", "no features", read_upworthy(path, min_impressions=_MIN_IMPRESSIONS)
@@ -60,36 +64,38 @@ class _News:
             : workspace.sized(quick=_QUICK_ARTICLES, reduced=None, paper=None)
         ]
         # Step 3 moves the rates, so outcomes are drawn afresh at the moved rates.
-        rates, trials = recentre_rates(table.successes / table.trials)[rows], table.trials[rows]
+        rates, trials = recentre_rates(table.means)[rows], table.trials[rows]
         successes = host_generator(workspace.key("outcomes")).binomial(
             trials.astype(np.int64), rates
         )
         assert table.text is not None
 
-        def study(**described: Any) -> Study:
+        def study(text: np.ndarray | None, features: dict[str, np.ndarray]) -> Study:
             drawn = ItemTable.from_arrays(
-                successes, trials, names=table.names[rows], group=table.group[rows], **described
+                successes, trials, features, text, table.names[rows], table.group[rows]
             )
-            return study_of_table(
+            made = study_of_table(
                 drawn, seed=workspace.seed, test_fraction=0.2, progress=workspace.progress
             )
+            return dataclasses.replace(made, history=made.history.replace(reserves_validation=True))
 
         features = {name: column[rows] for name, column in table.features.items()}
-        self.learners = {
-            "text": workspace.learner(study(text=table.text[rows])),
-            self.plain: workspace.learner(study(features=features)),
-        }
+        self.studies = {"text": study(table.text[rows], {}), self.plain: study(None, features)}
         self.horizon = workspace.sized(quick=100, reduced=1000, paper=1000)
         self.generated_runs = workspace.sized(quick=16, reduced=100, paper=500)
         self.cheap_runs = workspace.sized(quick=100, reduced=2000, paper=2000)
 
-    def policy(self, name: str, view: str = "text") -> Any:
-        return build_policy(name, self.learners[view], self.horizon)
+    def policy(self, name: str, view: str = "text") -> Policy:
+        study = self.studies[view]
+        return study.policy(name, self.workspace.learner(study), self.horizon)
+
+    def prior(self, name: str, view: str = "text") -> Prior:
+        return self.workspace.prior(name, self.studies[view], self.horizon)
 
     def play(
-        self, label: str, policy: Any, view: str = "text", runs: int | None = None
+        self, label: str, policy: Policy, view: str = "text", runs: int | None = None
     ) -> dict[str, Results]:
-        problem = self.learners[view].study.problem
+        problem = self.studies[view].problem
         return self.workspace.play(
             {label: policy}, problem, horizon=self.horizon, runs=runs or self.generated_runs
         )
@@ -97,7 +103,7 @@ class _News:
     def both_views(self, name: str, runs: int | None = None) -> dict[str, Results]:
         played = (
             self.play(f"{name}, {view}", self.policy(name, view), view, runs)
-            for view in self.learners
+            for view in self.studies
         )
         return functools.reduce(dict.__or__, played)
 
@@ -121,24 +127,18 @@ def figure6(workspace: Workspace) -> Report:
     for name in ("beta_ts", "neural_linear", "ucb_self_normalized"):
         results |= news.play(name, news.policy(name), runs=news.cheap_runs)
 
-    def priors(*pairs: tuple[str, str]) -> dict[str, Any]:
+    def priors(*pairs: tuple[str, str]) -> dict[str, tuple[Prior, Problem]]:
         return {
             name if name == "beta_ts" else f"{name}, {view}": (
-                news.policy(name, view).prior,
-                news.learners[view].study.problem,
+                news.prior(name, view),
+                news.studies[view].problem,
             )
             for name, view in pairs
         }
 
     shared = priors(("psar", "text"), ("beta_nn", "text"), ("beta_ts", "text"))
-    ensembles = priors(
-        ("ensemble", "text"),
-        *workspace.sized(
-            quick=[],
-            reduced=[("randomized_ensemble", "text")],
-            paper=[("randomized_ensemble", "text")],
-        ),
-    )
+    ensembles = priors(("ensemble", "text"))
+    ensembles |= {} if workspace.size == "quick" else priors(("randomized_ensemble", "text"))
     coverage = uncertainty.coverage_rows(
         workspace,
         shared | ensembles,
@@ -159,8 +159,8 @@ def figure6(workspace: Workspace) -> Report:
 
 
 def _log_loss_rows(
-    workspace: Workspace, priors: dict[str, Any], results: dict[str, Results]
-) -> list[dict[str, Any]]:
+    workspace: Workspace, priors: dict[str, tuple[Prior, Problem]], results: dict[str, Results]
+) -> list[Row]:
     """Loss over each article's first 50 rewards, and paired differences from the uniform prior."""
     uniform = results["beta_ts"]
     options = {"rounds": 500, "tasks": len(uniform.regret)}
@@ -201,27 +201,25 @@ def figure8(workspace: Workspace) -> Report:
     news = _News(workspace)
     results: dict[str, Results] = {}
     for length in (10, 30, 100, 500):
-        results |= news.play(
-            f"m = {length}", Thompson(news.policy("psar").prior.replace(length=length))
-        )
+        results |= news.play(f"m = {length}", Thompson(news.prior("psar").replace(length=length)))
     return news.report("psar_figure8", "generation length", results)
 
 
 def figure11(workspace: Workspace) -> Report:
     """SquareCB on the same sequence model, over the paper's grid of rates."""
     news = _News(workspace)
-    psar = news.policy("psar")
-    results = news.play("psar, text", psar)
+    psar = news.prior("psar")
+    results = news.play("psar, text", Thompson(psar))
     for gamma in (10.0, 100.0):
         for rho in (0.25, 0.5):
-            results |= news.play(f"squarecb, {gamma:g} t^{rho}", SquareCB(psar.prior, gamma, rho))
+            results |= news.play(f"squarecb, {gamma:g} t^{rho}", SquareCB(psar, gamma, rho))
     return news.report("psar_figure11", "SquareCB", results)
 
 
 def figure10(workspace: Workspace) -> Report:
     """Click rates before and after they are recentred."""
     source, _, table = _read(workspace.data)
-    original = table.successes / table.trials
+    original = table.means
     figure, axes = plotting.panels(1, 2, size=(4.8, 3.4))
     figure.suptitle(f"{source}: {len(table):,} articles")
     rows = []

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.evaluation import plotting
-from jaxbandits.evaluation.reports import Report
+from jaxbandits.evaluation.report import Report
 from jaxbandits.priors.diffts import diffusion
 from jaxbandits.priors.diffts.fit import NETWORK_STD
 from jaxbandits.reproduction.workspace import Workspace

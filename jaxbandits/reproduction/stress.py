@@ -1,42 +1,51 @@
 """The default policy when the history is imperfect, short or wrong."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core.evidence import Evidence
-from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.history import History, TaskHistory
+from jaxbandits.core.kinds import TASKS
 from jaxbandits.core.policy import Policy
 from jaxbandits.evaluation import diagnostics, plotting
 from jaxbandits.evaluation.estimates import estimate
-from jaxbandits.evaluation.reports import Report
+from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.summaries import summary_rows
 from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian
+from jaxbandits.priors.learner import Learner
 from jaxbandits.problems import past
 from jaxbandits.problems.altered import Altered, Unstructured
 from jaxbandits.problems.base import Problem
 from jaxbandits.reproduction.diffusion_paper import TITLES
 from jaxbandits.reproduction.workspace import Workspace
+from jaxbandits.rules.gittins import Gittins
 from jaxbandits.rules.thompson import Thompson
 from jaxbandits.simulation.results import Results
 from jaxbandits.simulation.run import play, run_keys
-from jaxbandits.workflow.catalog import build_policy
-from jaxbandits.workflow.study import Study, study_of_problem
+from jaxbandits.workflow.built_in import study_of_problem
+from jaxbandits.workflow.study import Study
 
 _NOISE = 0.1
 
 
-def _size(workspace: Workspace) -> dict[str, Any]:
+def _play(
+    workspace: Workspace, study: Study, names: list[str], learner: Learner | None = None
+) -> dict[str, Results]:
     horizon, runs = (500, 16) if workspace.size == "quick" else (5000, 500)
-    return {"horizon": horizon, "runs": runs}
+    return workspace.compare(study, names, horizon=horizon, runs=runs, learner=learner)
 
 
 def _studies(workspace: Workspace) -> dict[str, Study]:
     names = ["popular_niche"] if workspace.size == "quick" else list(reversed(TITLES))
     return {TITLES[name]: study_of_problem(name, seed=workspace.seed) for name in names}
+
+
+def _with_history(study: Study, history: History) -> Study:
+    """Like the built-in history, this one keeps its validation rows apart."""
+    return dataclasses.replace(study, history=history.replace(reserves_validation=True))
 
 
 def _report(name: str, cases: dict[str, dict[str, Results]], columns: int) -> Report:
@@ -55,7 +64,8 @@ def imperfect_history(workspace: Workspace) -> Report:
     """`gittins` learned from exact means, from noisy ones with holes, and from a bandit's logs."""
     cases = {}
     for title, study in _studies(workspace).items():
-        exact: Any = study.history
+        exact = study.history
+        assert isinstance(exact, TaskHistory)
         logger = Thompson(DiagonalGaussian(0.5, 0.3, _NOISE))
         histories = {
             "exact means": exact,
@@ -67,11 +77,7 @@ def imperfect_history(workspace: Workspace) -> Report:
             logged = workspace.key("logs"), study.problem, logger, len(exact), study.num_arms
             histories["Thompson's logs"] = workspace.piece("logging", past_logs, *logged)
         cases[title] = {
-            label: workspace.compare(
-                workspace.learner(dataclasses.replace(study, history=history)),
-                ["gittins"],
-                **_size(workspace),
-            )["gittins"]
+            label: _play(workspace, _with_history(study, history), ["gittins"])["gittins"]
             for label, history in histories.items()
         }
     return _report("imperfect_history", cases, len(cases))
@@ -91,11 +97,9 @@ def wrong_prior(workspace: Workspace) -> Report:
             "noise doubled": Altered(2 * _NOISE, study.problem, arms),
         }
         for change, problem in changes.items():
-            changed = dataclasses.replace(study, problem=problem)
+            changed = dataclasses.replace(study, problem=problem, noise_std=_NOISE)
             names = ["gittins", "thompson", "ucb", "ucb_log"]
-            cases[f"{title}, {change}"] = workspace.compare(
-                learner, names, study=changed, **_size(workspace)
-            )
+            cases[f"{title}, {change}"] = _play(workspace, changed, names, learner)
     return _report("wrong_prior", cases, 4)
 
 
@@ -104,17 +108,18 @@ def little_history(workspace: Workspace) -> Report:
     studies = {} if workspace.size == "quick" else _studies(workspace)
     studies["Mixture Beta-Bernoulli"] = study_of_problem("mixture_beta", seed=workspace.seed)
     studies = {
-        f"{title}, 50 rows": dataclasses.replace(study, history=study.history.take(np.arange(50)))
+        f"{title}, 50 rows": _with_history(study, study.history.take(np.arange(50)))
         for title, study in studies.items()
     }
     noise = Unstructured(_NOISE)
     studies["No structure"] = Study(
-        past.past_tasks(workspace.key("history"), noise, 1000), noise, _NOISE
+        past.past_tasks(workspace.key("history"), noise, 1000).replace(reserves_validation=True),
+        noise,
     )
     cases = {}
     for case, study in studies.items():
-        names = ["gittins", "gittins_simple", "beta_ts" if study.noise_std is None else "gts_diag"]
-        cases[case] = workspace.compare(workspace.learner(study), names, **_size(workspace))
+        names = ["gittins", "gittins_simple", "gts_diag" if TASKS.covers(study.kind) else "beta_ts"]
+        cases[case] = _play(workspace, study, names)
     return _report("little_history", cases, 2)
 
 
@@ -127,8 +132,8 @@ def run_coverage(workspace: Workspace) -> Report:
     figure, (panel,) = plotting.panels()
     rows, rounds = [], (0, 20, 200)
     for title, study in studies.items():
-        policy = build_policy(
-            "gittins", workspace.learner(study), horizon=500 if study.noise_std is None else 5000
+        policy = Gittins(
+            workspace.prior("gittins", study), 5000 if TASKS.covers(study.kind) else 500
         )
         covered = workspace.piece(
             title,

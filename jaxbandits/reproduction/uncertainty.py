@@ -1,13 +1,13 @@
 """Tables and panels of how well priors know their own uncertainty."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from matplotlib.axes import Axes
 
 from jaxbandits.core.prior import Prior
 from jaxbandits.evaluation import diagnostics, plotting
 from jaxbandits.evaluation.estimates import estimate
+from jaxbandits.evaluation.reports import Row, Rows
 from jaxbandits.problems.base import Problem
 from jaxbandits.reproduction.workspace import Workspace
 
@@ -17,7 +17,7 @@ LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 def coverage_rows(
     workspace: Workspace, priors: Mapping[str, tuple[Prior, Problem]], *, tasks: int, draws: int
-) -> list[dict[str, Any]]:
+) -> list[Row]:
     """A row per prior, number of observations and nominal level."""
     rows = []
     for name, (prior, problem) in priors.items():
@@ -46,10 +46,10 @@ def coverage_rows(
     return rows
 
 
-def plot_coverage(axes: Sequence[Axes], rows: Sequence[Mapping[str, Any]]) -> None:
+def plot_coverage(axes: Sequence[Axes], rows: Rows) -> None:
     """Fills three panels: coverage after no and after 10 observations, and interval width."""
 
-    def curves(x: str, y: str, **fixed: Any) -> dict[str, tuple[list, list]]:
+    def curves(x: str, y: str, **fixed: float) -> dict[str, tuple[list, list]]:
         found: dict[str, tuple[list, list]] = {}
         for row in rows:
             if fixed.items() <= row.items():

@@ -1,28 +1,25 @@
 """What a named experiment runs in: its size, its random keys and its saved pieces."""
 
 import dataclasses
-import functools
-import importlib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from importlib import metadata
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import jax
-import safetensors
 
 from jaxbandits.core.policy import Policy
+from jaxbandits.core.prior import Prior
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.core.seeds import named_key
+from jaxbandits.priors.learner import Learner
+from jaxbandits.priors.recipe import Fitted, PriorRecipe
 from jaxbandits.problems.base import Problem
-from jaxbandits.simulation import cluster
+from jaxbandits.reproduction.pieces import code_of, remembered
+from jaxbandits.rules.base import Rule
 from jaxbandits.simulation.results import Results
 from jaxbandits.simulation.runs import simulate
-from jaxbandits.storage import archive
-from jaxbandits.storage.atomic import write_files
-from jaxbandits.workflow.catalog import build_policy
-from jaxbandits.workflow.learning import Learner
 from jaxbandits.workflow.study import Study
 
 T = TypeVar("T")
@@ -55,38 +52,24 @@ class Workspace:
         """See `named_key`."""
         return named_key(self.seed, name)
 
-    def piece(self, label: str, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
-        """`function(*args, **kwargs)`, read from its file if it was computed before.
+    def piece(self, label: str, function: Callable[..., T], *args: object, **kwargs: object) -> T:
+        """`function(*args, **kwargs)`, read from its file if this code has computed it before.
 
-        A piece is found by the function's name and the content of its arguments, defaults
-        included. Those and the result are trees of arrays, plain values and this package's
+        Its arguments and its result are trees of arrays, plain values and this package's
         dataclasses. A function with a `progress` parameter reports under `label`.
         """
         call = inspect.signature(function).bind(*args, **kwargs)
         call.apply_defaults()
         arguments = {name: _plain(v) for name, v in call.arguments.items() if name != "progress"}
-        identity = (metadata.version("jaxbandits"), _name_of(function), arguments)
-        path = (
-            self.pieces / f"{archive.digest(*archive.flatten(identity, _name_of))[:24]}.safetensors"
-        )
-        # Processes must agree on what is left to compute, so only the first one's files count.
-        is_first = jax.process_index() == 0
-        content = cluster.bytes_from_first(path.read_bytes() if is_first and path.exists() else b"")
-        try:
-            tree, tensors = archive.from_bytes(content)
-        except safetensors.SafetensorError:
-            if "progress" in call.arguments:
-                kwargs["progress"] = self.progress(label)
-            tree, tensors = archive.flatten(function(*args, **kwargs), _name_of)
-            if is_first:
-                write_files({path: archive.to_bytes(tree, tensors, label=label)})
-        # A fresh result takes the same route as a saved one, so resuming changes nothing.
-        return archive.unflatten(tree, tensors, _type_of)
+        if "progress" in call.arguments:
+            kwargs["progress"] = self.progress(label)
+        identity = code_of(function), arguments
+        return remembered(self.pieces, identity, lambda: function(*args, **kwargs))
 
     def learner(self, study: Study, quick_steps: int = 400) -> Learner:
         """Learns the study's priors as `compare` does, saving each as a piece."""
         steps = self.sized(quick=quick_steps, reduced=None, paper=None)
-        return Learner(study, seed=self.seed, train_steps=steps, call=self.piece)
+        return _SavingLearner(self.pieces, study, self.seed, steps, self.progress)
 
     def play(
         self, policies: Mapping[str, Policy], problem: Problem, *, horizon: int, runs: int
@@ -100,39 +83,39 @@ class Workspace:
 
     def compare(
         self,
-        learner: Learner,
+        study: Study,
         names: Iterable[str],
         *,
         horizon: int,
         runs: int,
-        study: Study | None = None,
+        learner: Learner | None = None,
     ) -> dict[str, Results]:
-        """Plays the catalogue's policies on `study`, by default the learner's own."""
-        study = study or learner.study
-        policies = {name: build_policy(name, learner, horizon, study) for name in names}
+        """Plays the catalogue's policies on `study`, by default learned from its own history."""
+        learner = learner or self.learner(study)
+        policies = {name: study.policy(name, learner, horizon) for name in names}
         results = self.play(policies, study.problem, horizon=horizon, runs=runs)
         return {name: runs.scaled(study.encoding.unit.scale) for name, runs in results.items()}
 
-
-def _plain(value: Any) -> Any:
-    is_key = isinstance(value, jax.Array) and jax.dtypes.issubdtype(
-        value.dtype, jax.dtypes.prng_key
-    )
-    return jax.random.key_data(value) if is_key else value
-
-
-def _name_of(thing: Any) -> str:
-    thing = getattr(thing, "func", thing)  # A partial's own arguments show as defaults.
-    return f"{thing.__module__}:{thing.__qualname__}"
+    def prior(self, name: str, study: Study, horizon: int = 1) -> Prior:
+        """The prior of one of the catalogue's policies."""
+        policy = study.policy(name, self.learner(study), horizon)
+        assert isinstance(policy, Rule)
+        return policy.prior
 
 
-@functools.cache
-def _type_of(name: str) -> type:
-    module, _, class_name = name.partition(":")
-    if module.startswith("jaxbandits."):
-        found = getattr(importlib.import_module(module), class_name)
-        if isinstance(found, type) and (
-            dataclasses.is_dataclass(found) or issubclass(found, tuple)
-        ):
-            return found
-    raise TypeError(f"a piece may hold only this package's dataclasses, not {name}")
+class _SavingLearner(Learner):
+    def __init__(
+        self, pieces: Path, study: Study, seed: int, steps: int | None, progress: ProgressFactory
+    ) -> None:
+        super().__init__(study.history, study.likelihood, seed, steps, progress)
+        self.pieces = pieces
+
+    def _fit(self, recipe: PriorRecipe) -> Fitted:
+        inputs = recipe.name, self.history, self.likelihood, self.seed, self.train_steps
+        return remembered(self.pieces, (code_of(recipe.fit), inputs), partial(super()._fit, recipe))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return jax.random.key_data(value)
+    return value

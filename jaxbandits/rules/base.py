@@ -8,8 +8,9 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.policy import Arms, Policy, State
-from jaxbandits.core.prior import Prior
+from jaxbandits.core.prior import Method, Prior
 
 _DRAWS_PER_ESTIMATE = 32
 _TRUSTED_PENDING_SHARE = 0.25
@@ -19,7 +20,7 @@ class Rule(Policy):
     """Base of the policies that act on a prior. A subclass sets `needs` and defines `scores`."""
 
     prior: Prior
-    needs: ClassVar[tuple[str, ...]] = ()
+    needs: ClassVar[tuple[Method, ...]] = ()
     """The methods of the prior that `scores` calls."""
 
     def __post_init__(self) -> None:
@@ -28,9 +29,13 @@ class Rule(Policy):
             for method in self.needs:
                 if not self.prior.provides(method):
                     raise InputError(
-                        f"{type(self).__name__} needs a prior with a `{method}` method, "
+                        f"{type(self).__name__} needs a prior with {method}(), "
                         f"which {type(self.prior).__name__} lacks"
                     )
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.prior.likelihood
 
     def init(self, arms: Arms, evidence: Evidence | None = None) -> State:
         return self.prior.condition(arms, evidence)

@@ -46,8 +46,7 @@ class Gittins(Rule):
     Attributes:
         horizon: The rounds expected in all. If it is None, or once it has passed, the run is taken
             to be half over, so that exploration never stops.
-        kappa: By default 0.5 for binary rewards, where one pull says little about a mean, and 2
-            for real-valued ones, where it says much, and often about other arms too.
+        kappa: By default the likelihood's: 0.5 for binary rewards, and 2 for real-valued ones.
     """
 
     horizon: float | jax.Array | None = None
@@ -59,7 +58,7 @@ class Gittins(Rule):
         rounds_left = played + state.arms.size
         if self.horizon is not None:
             rounds_left = jnp.where(played < self.horizon, self.horizon - played - 1, rounds_left)
-        kappa = (0.5 if self.prior.is_binary else 2.0) if self.kappa is None else self.kappa
+        kappa = self.likelihood.kappa if self.kappa is None else self.kappa
         marginals, weight = self.prior.marginals(state), kappa * rounds_left
         # In most rounds few arms can beat the most played one, so only those are solved for.
         incumbent = jnp.argmax(jnp.where(state.arms.available, state.evidence.count, -1))

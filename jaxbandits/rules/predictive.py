@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.policy import State
 from jaxbandits.rules.base import Rule
 
@@ -25,6 +27,10 @@ class IndependentRewards(Rule):
 
     count: int | jax.Array = 500
     needs = ("mean",)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return BERNOULLI
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
         return jax.random.binomial(key, self.count, self.prior.mean(state)) / self.count

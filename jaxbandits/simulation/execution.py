@@ -1,5 +1,6 @@
 """How one machine plays its runs: in compiled chunks, over its cores or its devices."""
 
+import functools
 import math
 import os
 import threading
@@ -7,16 +8,16 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbandits.core.compilation import ONE_CORE_OPTIONS, on_cpu
+from jaxbandits.core.compilation import on_cpu, tuned_jit
 from jaxbandits.core.lanes import map_lanes
-from jaxbandits.core.policy import Policy
+from jaxbandits.core.policy import Policy, State
 from jaxbandits.core.progress import Progress
 from jaxbandits.problems.base import Problem, Task
 from jaxbandits.simulation.run import Carry, Outcome, Plan, Run, RunKeys, play, run_keys
@@ -48,7 +49,7 @@ class Sizes(NamedTuple):
 
 
 @jax.jit
-def _first_state(policy: Policy, problem: Problem) -> tuple[Task, Any]:
+def _first_state(policy: Policy, problem: Problem) -> tuple[Task, State]:
     task = problem.sample(jax.random.key(0))
     return task, policy.init(task.arms)
 
@@ -74,9 +75,9 @@ class Job(NamedTuple):
 
     key: jax.Array
     policy: Policy
-    swept: dict[int, Any]
+    swept: dict[int, np.ndarray]
     problem: Problem
-    runs: Any
+    runs: int
 
     @classmethod
     def of(cls, key: jax.Array, policies: Sequence[Policy], problem: Problem, runs: int) -> Self:
@@ -195,11 +196,6 @@ def _on_devices(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
     return Player(play_chunk, chunk, 1, plan.horizon)
 
 
-_on_a_core = partial(jax.jit, static_argnames=("plan", "axis"), compiler_options=ONE_CORE_OPTIONS)
-"""For the parts of a chunk, between which runs lie along `axis`: 0, or -1 for `map_lanes`."""
-
-
-@_on_a_core
 def _start(job: Job, numbers: jax.Array, plan: Plan, axis: int) -> tuple[_Setting, Carry]:
     def start(number: jax.Array) -> tuple[_Setting, Carry]:
         # Or XLA might round the means one way for the best of them, and another for the rest.
@@ -209,7 +205,6 @@ def _start(job: Job, numbers: jax.Array, plan: Plan, axis: int) -> tuple[_Settin
     return jax.vmap(start, out_axes=axis)(numbers)
 
 
-@_on_a_core
 def _advance(
     job: Job, settings: _Setting, carry: Carry, first: int, last: int, plan: Plan, axis: int
 ) -> Carry:
@@ -223,10 +218,15 @@ def _advance(
     return jax.lax.fori_loop(first, last, step, carry)
 
 
-@_on_a_core
 def _finish(job: Job, settings: _Setting, carry: Carry, plan: Plan, axis: int) -> Outcome:
     finish = jax.vmap(lambda setting, carry: job.run(setting, plan).finish(carry), axis)
     return finish(settings, carry)
+
+
+@functools.cache
+def _on_a_core(part: Callable[..., object]) -> jax.stages.Wrapped:
+    """For the parts of a chunk, between which runs lie along `axis`: 0, or -1 for `map_lanes`."""
+    return tuned_jit(part, has_tiny_kernels=True, static=("plan", "axis"))
 
 
 def _on_cores(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
@@ -241,25 +241,28 @@ def _on_cores(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
         chunk, axis = chunk + -chunk % _SIMD_LANES, -1
     else:
         chunk, axis = _chunk_size(runs, cores, sizes.state_bytes, _CPU_CHUNK), 0
-    job = jax.device_put(job)
+    job, (start, advance, finish) = (
+        jax.device_put(job),
+        map(_on_a_core, (_start, _advance, _finish)),
+    )
     with ThreadPoolExecutor(cores) as pool:
         # Each part compiles while the next is traced. `jit` then finds them ready.
-        lowered = _start.lower(job, np.zeros(chunk, np.int32), plan, axis)
+        lowered = start.lower(job, np.zeros(chunk, np.int32), plan, axis)
         parts, started = [pool.submit(lowered.compile)], (job, *lowered.out_info)
-        parts.append(pool.submit(_advance.lower(*started, 0, 0, plan, axis).compile))
-        parts.append(pool.submit(_finish.lower(*started, plan, axis).compile))
+        parts.append(pool.submit(advance.lower(*started, 0, 0, plan, axis).compile))
+        parts.append(pool.submit(finish.lower(*started, plan, axis).compile))
     length = _FIRST_STRETCH
 
     def play_chunk(numbers: np.ndarray, report: Callable[[int], None]) -> Outcome:
         nonlocal length
-        (settings, carry), first = _start(job, numbers, plan, axis), 0
+        (settings, carry), first = start(job, numbers, plan, axis), 0
         while first < plan.horizon:
             last, began = min(first + length, plan.horizon), time.perf_counter()
-            carry = jax.block_until_ready(_advance(job, settings, carry, first, last, plan, axis))
+            carry = jax.block_until_ready(advance(job, settings, carry, first, last, plan, axis))
             report(last - first)
             length = math.ceil((last - first) * _STRETCH_SECONDS / (time.perf_counter() - began))
             first = last
-        return jax.device_get(_finish(job, settings, carry, plan, axis))
+        return jax.device_get(finish(job, settings, carry, plan, axis))
 
     # jaxlib's batched LAPACK kernels wait for XLA's threads from inside one, so as many
     # concurrent calls as cores deadlock.

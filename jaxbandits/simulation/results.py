@@ -2,11 +2,8 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-
-_PER_RUN = ("regret", "reward", "simple_regret", "sources")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,17 +31,25 @@ class Results:
     @classmethod
     def joined(cls, parts: Sequence["Results"]) -> "Results":
         """The runs of several simulations of one horizon, such as folds."""
-        columns: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_RUN
-        }
-        return dataclasses.replace(parts[0], seconds=sum(part.seconds for part in parts), **columns)
+        columns = map(np.concatenate, zip(*(part._per_run for part in parts), strict=True))
+        return dataclasses.replace(parts[0]._with(*columns), seconds=sum(p.seconds for p in parts))
+
+    @property
+    def _per_run(self) -> tuple[np.ndarray, ...]:
+        return self.regret, self.reward, self.simple_regret, self.sources
+
+    def _with(self, *per_run: np.ndarray) -> "Results":
+        regret, reward, simple, sources = per_run
+        return Results(
+            self.rounds, regret, reward, simple, sources, self.seconds, self.compile_seconds
+        )
 
     def first(self, runs: int) -> "Results":
         """The results that simulating only this many runs would have given."""
-        return dataclasses.replace(self, **{name: getattr(self, name)[:runs] for name in _PER_RUN})
+        return self._with(*(column[:runs] for column in self._per_run))
 
     def scaled(self, factor: float) -> "Results":
         """These results with regrets in a unit `factor` times smaller."""
-        amounts = ("regret", "simple_regret")
-        changed: dict[str, Any] = {name: getattr(self, name) * factor for name in amounts}
-        return dataclasses.replace(self, **changed)
+        return self._with(
+            factor * self.regret, self.reward, factor * self.simple_regret, self.sources
+        )

@@ -113,6 +113,7 @@ class Run(Node):
 
     def start(self) -> Carry:
         """Before the first round."""
+        self.problem.check_suits(self.policy)
         state, pulls = self.policy.init(self.task.arms), jnp.zeros(self.task.arms.size, jnp.int32)
         reported = (state, pulls) if self.plan.batch_size > 1 else None
         curve = jnp.zeros(len(self._rounds), jnp.float32)
@@ -134,7 +135,7 @@ class Run(Node):
         mean = self._means[context, arm]
         reward = problem.reward(reward_key(keys, arm, carry.pulls[arm]), mean)
         regret = carry.regret.add(carry.best[context] - mean)
-        point = jax.lax.div(index, int(self._rounds[0]))
+        point = jax.lax.div(index, jnp.asarray(self._rounds[0], index.dtype))
         return carry._replace(
             state=policy.update(state, arm, reward),
             reported=reported,

@@ -30,7 +30,7 @@ def check_size(horizon: int, runs: int, batch_size: int = 1) -> None:
         ("batch_size", batch_size, MAX_HORIZON),
     ):
         if not 1 <= value <= limit:
-            raise InputError(f"{name} must be between 1 and {limit:,}, not {value:,}")
+            raise InputError(f"`{name}` must be between 1 and {limit:,}, not {value:,}")
 
 
 def check_memory(policy: Policy, problem: Problem, runs: int) -> Sizes:
@@ -63,8 +63,9 @@ def simulate(
     With the same `key`, every policy faces the same tasks and rewards, and run r is the same
     whatever the number of runs, devices or machines. See `Plan` for `batch_size`.
     """
-    sizes = {"horizon": horizon, "runs": runs, "batch_size": batch_size}
-    return sweep(key, [policy], problem, progress=progress, **sizes)[0]
+    return sweep(
+        key, [policy], problem, horizon=horizon, runs=runs, batch_size=batch_size, progress=progress
+    )[0]
 
 
 def sweep(
@@ -82,6 +83,7 @@ def sweep(
     Each result carries an equal share of the times.
     """
     _check_alike(policies)
+    problem.check_suits(policies[0])
     total = len(policies) * runs
     check_size(horizon, total, batch_size)
     sizes = check_memory(policies[0], problem, total)

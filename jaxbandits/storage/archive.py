@@ -21,14 +21,14 @@ import safetensors.numpy
 Tensors = dict[str, np.ndarray]
 
 
-def flatten(value: Any, name_of: Callable[[type], str]) -> tuple[str, Tensors]:
+def flatten(value: object, name_of: Callable[[type], str]) -> tuple[str, Tensors]:
     """`value` as JSON, and the arrays that the JSON refers to by their paths in the tree."""
     tensors: Tensors = {}
 
-    def encode_all(items: Mapping[str, Any], path: str) -> dict[str, Any]:
+    def encode_all(items: Mapping[str, object], path: str) -> dict[str, object]:
         return {name: encode(item, f"{path}/{name}") for name, item in items.items()}
 
-    def encode(node: Any, path: str) -> Any:
+    def encode(node: object, path: str) -> object:
         if isinstance(node, np.generic):
             return node.item()
         if node is None or isinstance(node, bool | int | float | str):
@@ -39,7 +39,7 @@ def flatten(value: Any, name_of: Callable[[type], str]) -> tuple[str, Tensors]:
             return {"jax" if isinstance(node, jax.Array) else "numpy": path}
         if isinstance(node, Mapping):
             return {"dict": encode_all(node, path)}
-        if type(node) in (tuple, list):
+        if isinstance(node, tuple | list) and not hasattr(node, "_fields"):
             return [encode(item, f"{path}/{index}") for index, item in enumerate(node)]
         return {"type": name_of(type(node)), "fields": encode_all(_fields(node), path)}
 
@@ -49,7 +49,7 @@ def flatten(value: Any, name_of: Callable[[type], str]) -> tuple[str, Tensors]:
 def unflatten(tree: str, tensors: Tensors, type_of: Callable[[str], type]) -> Any:
     """The inverse of `flatten`. Lists come back as tuples."""
 
-    def decode(node: Any) -> Any:
+    def decode(node: object) -> Any:
         match node:
             case list():
                 return tuple(map(decode, node))
@@ -95,7 +95,7 @@ def read(path: Path) -> tuple[dict[str, str], Tensors]:
         return file.metadata() or {}, {name: file.get_tensor(name) for name in names}
 
 
-def _fields(node: Any) -> dict[str, Any]:
+def _fields(node: Any) -> dict[str, object]:
     if isinstance(node, tuple):
         return node._asdict()  # type: ignore[attr-defined]
     skipped = ("parent", "name") if isinstance(node, nn.Module) else ()

@@ -1,112 +1,46 @@
-"""A learned prior, with all that is needed to use it again, as one safetensors file."""
+"""A model as one safetensors file."""
 
-import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 from safetensors import SafetensorError
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.history import History, ItemHistory, TaskHistory
-from jaxbandits.core.prior import Prior
+from jaxbandits.core.history import ItemHistory, TaskHistory
+from jaxbandits.core.likelihoods.catalog import LIKELIHOODS
 from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.encoding import Encoding, TextFeatures
 from jaxbandits.data.features import CategoricalFeature, FeatureEncoder, NumericFeature
-from jaxbandits.priors.beta import BetaPrior
-from jaxbandits.priors.diffts.diffusion import Schedule
-from jaxbandits.priors.diffts.networks import MLPDenoiser, UNetDenoiser
-from jaxbandits.priors.diffts.prior import DiffusionPrior
-from jaxbandits.priors.evidence.network import EvidenceNetwork
-from jaxbandits.priors.evidence.prior import EvidenceDiffusionPrior
-from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian
-from jaxbandits.priors.gaussian.full import FullGaussian
-from jaxbandits.priors.gaussian.mixture import GaussianMixture
-from jaxbandits.priors.mixture.network import MixtureNetwork
-from jaxbandits.priors.mixture.prior import MixturePrior
-from jaxbandits.priors.psar.beta_nn import NeuralBetaPrior
-from jaxbandits.priors.psar.dpt import DPT
-from jaxbandits.priors.psar.networks import BetaBernoulliNN, FlexibleNN
-from jaxbandits.priors.psar.prior import AutoregressivePrior
-from jaxbandits.priors.psar.regression import EnsemblePrior, NeuralLinear, RateEnsemble
+from jaxbandits.priors.catalog import PRIORS
 from jaxbandits.priors.training.loop import TrainingCurve
-from jaxbandits.priors.transformer.network import OutcomeTransformer
-from jaxbandits.priors.transformer.prior import TransformerPrior
 from jaxbandits.storage import archive
 from jaxbandits.storage.atomic import write_files
+from jaxbandits.storage.migrations import upgraded
+from jaxbandits.storage.model import Model, Settings
 
-FORMAT_VERSION = 1
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Model:
-    """What `jaxbandits train` saves.
-
-    Attributes:
-        kind: The prior's name in the catalogue, such as "diffusion".
-        prior: Works in the standard unit of `encoding`.
-        encoding: See `Encoding`.
-        problem: The built-in problem that it was trained on, or None for a table.
-        trained_on: Fingerprints of the table's rows that it saw, so that none is used to test it.
-        curve: The losses during training, for priors that have a network.
-        examples: A few validation rows, without names, for `inspect_model`.
-    """
-
-    kind: str
-    prior: Prior | DPT
-    encoding: Encoding
-    problem: str | None
-    trained_on: np.ndarray
-    curve: TrainingCurve | None
-    examples: History
+FORMAT_VERSION = 2
 
 
 # The names of these classes and of their fields are the file format: see docs/model-files.md.
 _SAVED_TYPES: tuple[type, ...] = (
-    AutoregressivePrior,
-    BetaBernoulliNN,
-    BetaPrior,
-    CategoricalFeature,
-    Columns,
-    DiagonalGaussian,
-    DiffusionPrior,
-    DPT,
-    Encoding,
-    EnsemblePrior,
-    EvidenceDiffusionPrior,
-    EvidenceNetwork,
-    FeatureEncoder,
-    FlexibleNN,
-    FullGaussian,
-    GaussianMixture,
-    ItemHistory,
-    MixtureNetwork,
-    MixturePrior,
-    MLPDenoiser,
-    Model,
-    NeuralBetaPrior,
-    NeuralLinear,
-    NumericFeature,
-    OutcomeTransformer,
-    RateEnsemble,
-    RewardUnit,
-    Schedule,
-    TaskHistory,
-    TextFeatures,
-    TrainingCurve,
-    TransformerPrior,
-    UNetDenoiser,
+    *(Model, Settings, TrainingCurve, ItemHistory, TaskHistory),
+    *(Encoding, RewardUnit, Columns, TextFeatures),
+    *(FeatureEncoder, NumericFeature, CategoricalFeature),
+    *map(type, LIKELIHOODS),
+    *(kind for recipe in PRIORS.values() for kind in recipe.types),
 )
 
 
 def save_model(path: str | Path, model: Model, *, custom_types: Iterable[type] = ()) -> None:
-    """Writes `model` atomically. `custom_types` are your own networks or priors within it."""
+    """Writes `model` atomically. `custom_types` are classes of your own within it."""
     known = (*_SAVED_TYPES, *custom_types)
 
     def name_of(kind: type) -> str:
         if kind not in known:
-            raise InputError(f"{path}: cannot save a {kind.__name__} unless it is in custom_types")
+            raise InputError(
+                f"{path}: cannot save a {kind.__name__} unless it is in `custom_types`"
+            )
         return kind.__name__
 
     tree, tensors = archive.flatten(model, name_of)
@@ -124,7 +58,9 @@ def load_model(path: str | Path, *, custom_types: Iterable[type] = ()) -> Model:
 
     def type_of(name: str) -> type:
         if name not in known:
-            raise InputError(f"{path}: holds a {name}; pass that class in custom_types to load it")
+            raise InputError(
+                f"{path}: holds a {name}; pass that class in `custom_types` to load it"
+            )
         return known[name]
 
     path = Path(path).expanduser()
@@ -144,4 +80,4 @@ def load_model(path: str | Path, *, custom_types: Iterable[type] = ()) -> Model:
         )
     if header.get("sha256") != archive.digest(tree, tensors):
         raise InputError(f"{path}: damaged: its content does not match its checksum")
-    return archive.unflatten(tree, tensors, type_of)
+    return archive.unflatten(upgraded(tree, int(version)), tensors, type_of)

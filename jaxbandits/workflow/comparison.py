@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Unpack
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.policy import Policy
@@ -10,13 +11,19 @@ from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.core.seeds import named_key
 from jaxbandits.evaluation import plotting, reports
 from jaxbandits.evaluation.recommendation import recommend
+from jaxbandits.evaluation.reports import Row
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
+from jaxbandits.priors.catalog import BEST
+from jaxbandits.priors.learner import Learner
+from jaxbandits.priors.recipe import Fitted
+from jaxbandits.rules.catalog import POLICIES
 from jaxbandits.simulation.results import Results
 from jaxbandits.simulation.runs import check_memory, check_size, simulate
-from jaxbandits.storage.model_file import Model
-from jaxbandits.workflow import catalog
-from jaxbandits.workflow.learning import BEST, Learner
+from jaxbandits.storage.model import Model
+from jaxbandits.workflow.choosing import choose_policies, roles_of
 from jaxbandits.workflow.study import Study
+from jaxbandits.workflow.table_encoding import Table
+from jaxbandits.workflow.table_study import TableOptions, study_of_table
 
 _PRINTED = ("policy", "regret", "stderr", "seconds", "p95", "excess", "excess_low", "excess_high")
 
@@ -35,7 +42,7 @@ class Comparison:
     notes: Sequence[str]
     recommendation: str
 
-    def summary(self) -> list[dict[str, Any]]:
+    def summary(self) -> list[Row]:
         """A row per policy."""
         rows = summary_rows(self.results)
         return [
@@ -50,7 +57,7 @@ class Comparison:
         legend = "excess: regret above the first row's on the same tasks, with its 95% interval."
         return "\n".join([table, "", legend, *self.notes, self.recommendation])
 
-    def files(self, title: str, settings: Mapping[str, Any]) -> dict[str, bytes]:
+    def files(self, title: str, settings: Mapping[str, object]) -> dict[str, bytes]:
         """The contents of the result files, by name."""
         runs = len(next(iter(self.results.values())).regret)
         figure, (panel,) = plotting.panels(size=(7.0, 5.2))
@@ -64,7 +71,7 @@ class Comparison:
 
 
 def compare(
-    study: Study,
+    study: Study | Table,
     policies: Sequence[str] | None = None,
     *,
     horizon: int = 1000,
@@ -75,72 +82,74 @@ def compare(
     custom: Mapping[str, Policy] | None = None,
     train_steps: int | None = None,
     progress: ProgressFactory = all_silent,
+    **options: Unpack[TableOptions],
 ) -> Comparison:
     """Plays policies on the same held-out tasks and reward draws.
 
     Args:
-        study: From `study_of_problem` or `study_of_table`.
+        study: A table; or a study, from `study_of_problem` or `study_of_table`.
         policies: Names from the catalogue; by default those that suit and finish in minutes.
             `gittins` and `thompson` each bring the same rule on a simple prior with them.
         horizon: Rounds per run.
         runs: Runs per policy.
         batch_size: Rounds between two deliveries of rewards.
-        seed: For training and for the runs.
-        model: A saved prior, used instead of training one.
+        seed: For the split, the training and the runs.
+        model: A saved prior to use. If it saw nearly all of the table, its recipe is fitted again
+            without the held-out rows.
         custom: Your own policies, by name. They see rewards in the study's standard unit.
         train_steps: Replaces the most gradient steps that a network takes.
         progress: Opens a progress report.
+        options: For a table, as `study_of_table` takes them, such as `minimize` and `noise_std`.
     """
     check_size(horizon, runs, batch_size)
+    if not isinstance(study, Study):
+        study = study_of_table(study, seed=seed, model=model, progress=progress, **options)
+    elif options:
+        raise InputError(f"`{min(options)}` is for a table: a study already has its options")
     if not study.can_be_played:
-        raise InputError("nothing is held out to compare on: --test_fraction must be above 0")
+        raise InputError("nothing is held out to compare on: `test_fraction` must be above 0")
     check_memory(Policy(), study.problem, runs)
-    learner = Learner(study, seed=seed, train_steps=train_steps, progress=progress)
-    if model is not None:
-        learner.adopt(model)
-    names, notes = _choose(policies, learner, horizon, runs)
-    if not (names or custom) or set(names) & set(custom or ()):
+    custom = custom or {}
+    for policy in custom.values():
+        study.problem.check_suits(policy)
+    names, notes = choose_policies(policies, study, model, horizon, runs)
+    if not (names or custom) or set(names) & set(custom):
         raise InputError("name at least one policy, and give custom ones names of their own")
 
-    built = {name: catalog.build_policy(name, learner, horizon) for name in names}
-    if BEST in learner.models:
-        notes.insert(0, f"The prior of gittins and thompson is {learner.models[BEST].kind}.")
-    key, sizes = (
-        named_key(seed, "test"),
-        {"horizon": horizon, "runs": runs, "batch_size": batch_size},
+    learner = Learner(study.history, study.likelihood, seed, train_steps, progress)
+    if model is not None:
+        notes += _adopt(model, study, learner)
+    built = {name: study.policy(name, learner, horizon) for name in names}
+    if any(BEST in POLICIES[name].priors for name in names):
+        notes.insert(0, f"The prior of gittins and thompson is {learner.learn(BEST).kind}.")
+    play = partial(
+        simulate, named_key(seed, "test"), horizon=horizon, runs=runs, batch_size=batch_size
     )
     results = {
-        name: simulate(key, policy, study.problem, progress=progress(name), **sizes).scaled(
-            study.encoding.unit.scale
-        )
-        for name, policy in {**built, **(custom or {})}.items()
+        name: play(policy, study.problem, progress=progress(name)).scaled(study.encoding.unit.scale)
+        for name, policy in {**built, **custom}.items()
     }
-    learned = [name for name in names if catalog.is_learned(name, study)]
-    return Comparison(
-        results, notes, recommend(results, learned, [name for name in names if name not in learned])
-    )
+    simple = [name for name in names if not POLICIES[name].is_learned]
+    return Comparison(results, [*study.notes, *notes], recommend(results, simple, custom))
 
 
-def _choose(
-    asked: Sequence[str] | None, learner: Learner, horizon: int, runs: int
-) -> tuple[list[str], list[str]]:
-    """The policies to play, all checked before any training, and notes on those left out."""
-    study, saved = learner.study, learner.models
-    names, left_out = (
-        catalog.default_policies(study, horizon, runs) if asked is None else (list(asked), {})
-    )
-
-    def users(names: Sequence[str]) -> list[str]:
-        return [name for name in names if catalog.prior_of(name, study) in saved]
-
-    if not users(names) and saved:
-        if asked is not None:
+def _adopt(model: Model, study: Study, learner: Learner) -> list[str]:
+    """Gives the learner the saved prior or, with a note, its recipe's fit to this history."""
+    if model.problem != study.name:
+        source = "a table" if model.problem is None else f"the problem {model.problem}"
+        raise InputError(f"the prior was trained on {source}, and does not suit this problem")
+    fitted, notes = Fitted(model.prior, kind=model.kind), []
+    if model.problem is None and model.encoding is not study.encoding:
+        if study.saved is not model:
             raise InputError(
-                f"none of these policies uses the saved prior, which is {next(iter(saved))}"
+                "pass the `model` to study_of_table too, so that its rows are not held out"
             )
-        names = users(catalog.suitable_policies(study))[:1] + names
-    names += filter(None, [catalog.simple_counterpart(name, study) for name in names])
-    notes = [
-        f"{name} was left out: {reason}." for name, reason in left_out.items() if name not in names
-    ]
-    return list(dict.fromkeys(names)), notes
+        recipe, steps = model.settings.recipe or model.kind, learner.train_steps
+        learner.train_steps = steps or model.settings.train_steps
+        fitted, learner.train_steps = learner.learn(recipe), steps
+        notes.append(
+            f"The saved prior has seen too much of this table to be tested on it, so its recipe "
+            f"({recipe}) was refitted without the held-out rows."
+        )
+    learner.fitted |= dict.fromkeys(roles_of(fitted.kind, fitted.prior), fitted)
+    return notes

@@ -1,16 +1,17 @@
 """Fine-tuning a text encoder under a Beta-Bernoulli head, each at its own learning rate (E.4)."""
 
 import dataclasses
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from jaxbandits.core.history import ItemHistory
-from jaxbandits.core.marginals.beta import beta_binomial_log_pmf
+from jaxbandits.core.likelihoods.bernoulli import beta_binomial_log_pmf
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.priors.psar.beta_nn import fit_neural_beta_prior
 from jaxbandits.priors.training.loop import TrainingConfig, train
 
@@ -22,14 +23,14 @@ DEFAULT_TRAINING = TrainingConfig(
 def fine_tune_encoder(
     key: jax.Array,
     encoder: nn.Module,
-    params: Any,
-    tokens: tuple[Any, Any],
+    params: Params,
+    tokens: tuple[np.ndarray, np.ndarray],
     history: ItemHistory,
     *,
     encoder_learning_rate: float,
     config: TrainingConfig = DEFAULT_TRAINING,
     progress: Progress = silent,
-) -> Any:
+) -> Params:
     """The encoder's tuned variables. The head is first fitted to the frozen embeddings.
 
     Args:
@@ -47,20 +48,20 @@ def fine_tune_encoder(
         head_key, history.replace(features=_standardized(history.features))
     )
 
-    def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
-        embeddings: Any = encoder.apply(params["encoder"], *jnp.unstack(items.features, axis=1))
-        shapes: Any = head.network.apply(params["head"], _standardized(embeddings), method="encode")
-        return -beta_binomial_log_pmf(shapes[0], shapes[1], items.successes, items.trials).mean()
+    def loss(params: Params, key: jax.Array, items: ItemHistory) -> jax.Array:
+        embeddings = encoder.bind(params["encoder"])(*jnp.unstack(items.features, axis=1))
+        alpha, beta = head.network.bind(params["head"]).encode(_standardized(embeddings))
+        return -beta_binomial_log_pmf(alpha, beta, items.successes, items.trials).mean()
 
     encoder_config = dataclasses.replace(config, learning_rate=encoder_learning_rate)
     optimizer = optax.partition(
         {"encoder": encoder_config.optimizer(), "head": config.optimizer()},
         {"encoder": "encoder", "head": "head"},
     )
-    parts = history.replace(features=jnp.stack(tokens, axis=1).astype(jnp.int32)).split()
+    texts = history.replace(features=jnp.stack(tokens, axis=1).astype(jnp.int32))
     start = {"encoder": params, "head": head.params}
-    tuned, _ = train(train_key, loss, start, *parts, config, optimizer=optimizer, progress=progress)
-    return tuned["encoder"]
+    tuned = train(train_key, loss, start, texts, config, optimizer=optimizer, progress=progress)
+    return tuned.params["encoder"]
 
 
 def _standardized(embeddings: jax.Array) -> jax.Array:

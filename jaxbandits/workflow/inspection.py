@@ -1,7 +1,5 @@
 """What a saved prior has learned, drawn from the model file alone."""
 
-from typing import Any
-
 import jax
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,11 +11,13 @@ from jaxbandits.core.seeds import named_key
 from jaxbandits.core.units import RewardUnit
 from jaxbandits.evaluation import diagnostics, plotting
 from jaxbandits.evaluation.estimates import estimate
-from jaxbandits.evaluation.reports import Report
+from jaxbandits.evaluation.report import Report
+from jaxbandits.evaluation.reports import Row
 from jaxbandits.priors.training.loop import TrainingCurve
-from jaxbandits.problems.base import BernoulliProblem, GaussianProblem, Problem
+from jaxbandits.priors.transformer.prior import TransformerPrior
+from jaxbandits.problems.base import Problem
 from jaxbandits.problems.held_out import HeldOutItems, HeldOutTasks
-from jaxbandits.storage.model_file import Model
+from jaxbandits.storage.model import Model
 from jaxbandits.workflow.study import DEFAULT_ARMS
 
 _PULLS = (0, 1, 10)
@@ -31,7 +31,7 @@ def inspect_model(model: Model, seed: int = 0) -> Report:
     figure, axes = plotting.panels(2, 2, size=(5.6, 3.8))
     figure.suptitle(f"The {model.kind} prior")
     prior, examples, unit = model.prior, model.examples, model.encoding.unit
-    rows: list[dict[str, Any]] = [{"coverage": "does not apply to this model"}]
+    rows: list[Row] = [{"coverage": "does not apply to this model"}]
     if isinstance(prior, Prior):
         key = named_key(seed, "samples")
         if isinstance(examples, TaskHistory):
@@ -39,7 +39,7 @@ def inspect_model(model: Model, seed: int = 0) -> Report:
         elif isinstance(examples, ItemHistory):
             _plot_items(axes[0], axes[1], key, prior, examples, unit)
         # The examples keep no counts by context, which such a transformer would need.
-        if model.kind != "transformer" or not model.encoding.context_names:
+        if not (isinstance(prior, TransformerPrior) and model.encoding.context_names):
             rows = _plot_coverage(axes[2], named_key(seed, "coverage"), prior, model)
     if model.curve is not None:
         _plot_training(axes[3], model.curve)
@@ -86,13 +86,16 @@ def _plot_items(
         _finish(right, "What the features predict")
 
 
-def _plot_coverage(panel: Axes, key: jax.Array, prior: Any, model: Model) -> list[dict[str, Any]]:
-    examples: Any = model.examples
-    rewards = BernoulliProblem() if model.encoding.is_binary else GaussianProblem(prior.noise_std)
+def _plot_coverage(panel: Axes, key: jax.Array, prior: Prior, model: Model) -> list[Row]:
+    examples, encoding = model.examples, model.encoding
+    # A prior's own likelihood has the noise that it assumes, but may only approximate the kind.
+    is_alike = type(prior.likelihood) is type(encoding.likelihood)
+    rewards = prior.likelihood if is_alike else encoding.likelihood.in_unit(encoding.unit)
     problem: Problem
     if isinstance(examples, TaskHistory):
         problem, tasks = HeldOutTasks(rewards, examples), len(examples)
     else:
+        assert isinstance(examples, ItemHistory)
         problem = HeldOutItems(rewards, examples, min(DEFAULT_ARMS, len(examples)))
         tasks = _SETS_OF_ITEMS
     covered, _ = diagnostics.interval_coverage(

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 import jaxbandits as jb
 from jaxbandits.benchmark import floors, models, policies, rivals, suite, targets
 from jaxbandits.benchmark.timing import Case, Timing
-from jaxbandits.workflow.catalog import POLICIES
-from jaxbandits.workflow.learning import PRIORS
+from jaxbandits.priors.catalog import PRIORS
+from jaxbandits.rules.catalog import POLICIES
 
 KEY = jax.random.key(0)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import jaxbandits as jb
-from jaxbandits.core.marginals.beta import beta_binomial_log_pmf
+from jaxbandits.core.likelihoods.bernoulli import beta_binomial_log_pmf
 from jaxbandits.core.sampling import fair_argmax, sample_beta
 
 SHAPES = np.array([(1, 1), (1, 25), (25, 1), (3, 200), (50, 3000), (40, 60), (1e7, 1e9)])
@@ -46,7 +46,9 @@ def test_beta_binomial_likelihood_holds_for_a_billion_trials():
 def test_a_gaussian_mixture_posterior_matches_quadrature():
     weights, loc, std = np.array([[0.7, 0.3], [0.0, 1.0], [0.2, 0.1]])
     prior = jb.GaussianMarginals(*(jnp.asarray(x)[:, None] for x in (np.log(weights), loc, std**2)))
-    posterior, likelihood = prior.given(jnp.array([0.6]), jnp.array([4.0]), 0.5)
+    posterior, likelihood = jb.GaussianLikelihood(0.5).posterior(
+        prior, jb.Seen(jnp.array([0.6]), jnp.array([4.0]))
+    )
     grid, step = np.linspace(-2, 3, 50_001, retstep=True)
     density = (
         stats.norm.pdf(grid[:, None], loc, std) @ weights * stats.norm.pdf(0.6, grid, 0.25) * step

@@ -46,8 +46,6 @@ def test_case_counts_only_where_training_had_both():
     assert found.argmax(axis=1).tolist() == [1, 0, 2, 3]
 
 
-def test_missing_and_mistyped_columns_are_refused():
-    with pytest.raises(InputError, match="needs 'x'"):
-        FeatureEncoder.fit({"x": np.zeros(2)}).encode({}, 2)
+def test_a_mistyped_column_is_refused():
     with pytest.raises(InputError, match="held numbers"):
         encoded([1.0, 2.0], ["a"])

@@ -1,6 +1,5 @@
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -8,11 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.reading import read_table
-
-SHARED = Path(__file__).parents[2].parent / "shared" / "data"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")
 
 WIDE = Columns()
 LONG = Columns(task="task", arm="arm", reward="reward")
@@ -77,7 +75,8 @@ def test_empty_cells_and_missing_pairs_are_holes(read):
     long = read("task,arm,reward\nx,a,0.25\ny,a,\ny,b,-2.5\nz,a,1.5\nz,b,2.5\nw,a,\n", LONG)
     for table in (wide, long):
         assert_array_equal(table.means, [[0.25, np.nan], [np.nan, -2.5], [1.5, 2.5]])
-        assert (table.counts, table.is_binary, table.columns.task) == (None, False, "task")
+        assert (table.counts, table.columns.task) == (None, "task")
+        assert isinstance(table.likelihood, GaussianLikelihood)
 
 
 def test_means_are_weighted_by_their_counts(read):
@@ -85,7 +84,7 @@ def test_means_are_weighted_by_their_counts(read):
     table = read(rows, replace(LONG, trials="n"))
     assert_array_equal(table.means, [[0.75, 1], [np.nan, 0]])
     assert table.counts.tolist() == [[40, 5], [0, 2]]
-    assert not table.is_binary
+    assert isinstance(table.likelihood, GaussianLikelihood)
 
 
 def test_counts_and_a_raw_log_of_zeros_and_ones_are_the_same_tasks(read):
@@ -97,7 +96,7 @@ def test_counts_and_a_raw_log_of_zeros_and_ones_are_the_same_tasks(read):
     for table in (counts, log):
         assert_array_equal(table.means, [[0.5, 0], [1, np.nan]])
         assert table.counts.tolist() == [[2, 1], [1, 0]]
-        assert table.is_binary
+        assert table.likelihood == BERNOULLI
 
 
 @pytest.mark.parametrize("columns", [LONG, LOG])
@@ -105,13 +104,14 @@ def test_the_noise_is_the_pooled_spread_of_repeated_rewards(read, columns):
     rewards = np.random.default_rng(0).normal([[0], [10], [20]], 2, size=(3, 15))
     rows = [f"x,a{arm},{reward}\n" for (arm, _), reward in np.ndenumerate(rewards)]
     table = read("task,arm,reward\n" + "".join(rows), columns)
-    assert table.noise_std == pytest.approx(rewards.var(axis=1, ddof=1).mean() ** 0.5)
-    assert read("task,arm,reward\n" + "".join(rows[::3]), columns).noise_std is None
+    assert table.likelihood.noise_std == pytest.approx(rewards.var(axis=1, ddof=1).mean() ** 0.5)
+    for unclear in (rows[::3], ["x,a0,0.1\n", "x,a1,0.7\n"] * 30):
+        assert np.isnan(read("task,arm,reward\n" + "".join(unclear), columns).likelihood.noise_std)
 
 
 def test_items_may_have_real_valued_rewards_and_rows_with_none_yet(read):
     table = read("arm,reward\na,1\nb,0.5\nb,-2\na,\nc,\n", LOG)
-    assert (table.names.tolist(), table.is_binary) == (["a", "b"], False)
+    assert (table.names.tolist(), type(table.likelihood)) == (["a", "b"], GaussianLikelihood)
     assert (table.successes.tolist(), table.trials.tolist()) == ([1, -1.5], [1, 2])
     means = read("arm,reward,n\na,2.5,4\n", replace(LOG, trials="n"))
     assert (means.successes.tolist(), means.trials.tolist()) == ([10], [4])
@@ -226,7 +226,7 @@ def test_paths_and_names_are_only_text(read, tmp_path):
         ("shop,a,b\n1,0.5,0.7\n2,0.1,0.2\n", WIDE, "'shop' may be an id or an arm"),
         ("a,b,shop\n.5,.7,1\n.1,.2,2\n.3,.4,3\n", WIDE, "'shop' may be an id or an arm"),
         ("task,run_id,a,b\nx,1,2,3\n", WIDE, "'run_id' looks like an id"),
-        ("task,a,b\nx,1,2\n", Columns(time="day"), "--time_column: no columns are named 'day'"),
+        ("task,a,b\nx,1,2\n", Columns(time="day"), "`columns.time`: no columns are named 'day'"),
         ("task,t,a,b\nx,01/02/03,1,2\n", Columns(time="t"), "not an unambiguous time"),
         ("task,arm,reward\nx,a,\nx,b,\n", LONG, "no row has a reward"),
         ("item,clicks,views\na,1,\n", COUNTS, "row 2, column 'views': the cell is empty"),
@@ -251,10 +251,10 @@ def test_a_fault_is_one_line_that_names_the_file_and_the_cause(read, content, co
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        (Columns(successes="s"), "--trials_column"),
-        (Columns(task="t", arm="a"), "--reward_column"),
+        (Columns(successes="s"), "`columns.trials`"),
+        (Columns(task="t", arm="a"), "`columns.reward`"),
         (Columns(successes="s", trials="n", reward="r"), "cannot be combined"),
-        (Columns(features=("x",)), "--feature_columns is for a table of items"),
+        (Columns(features=("x",)), "`columns.features` is for a table of items"),
     ],
 )
 def test_columns_must_describe_one_form(columns, message):
@@ -262,18 +262,16 @@ def test_columns_must_describe_one_form(columns, message):
         columns.form()
 
 
-@needs_shared
-def test_oboe():
-    table = read_table(SHARED / "oboe_errors.csv")
+def test_oboe(shared_data):
+    table = read_table(shared_data / "oboe_errors.csv")
     assert table.means.shape == (418, 219)
     assert table.means[0, 0] == 0.03465158192567405
     assert len(set(table.group)) == 408
 
 
-@needs_shared
-def test_upworthy():
+def test_upworthy(shared_data):
     table = read_table(
-        SHARED / "upworthy.csv",
+        shared_data / "upworthy.csv",
         Columns(
             arm="headline", group="clickability_test_id", successes="clicks", trials="impressions"
         ),

@@ -65,7 +65,6 @@ def test_a_fraction_of_zero_holds_nothing_out():
     ("table", "options", "message"),
     [
         (tasks(4), {"fraction": 1}, "below 1"),
-        (tasks(4), {"seen": tasks(4).fingerprints}, "nothing is left"),
         (tasks(4, group=[0] * 4), {}, "too little data"),
         (tasks(4, time=[0] * 4), {}, "same time"),
         (tasks(4, time=[0, 0, 1, 1], group=[0, 1, 0, 1]), {}, "too little data"),

@@ -11,10 +11,6 @@ from jaxbandits.launch.main import COMMANDS, main
 import jaxbandits as jb
 
 ROOT = Path(__file__).parents[2]
-DATA = ROOT.parent / "shared" / "data"
-needs_data = pytest.mark.skipif(
-    not DATA.is_dir(), reason="the real tables in ../shared/data are absent"
-)
 
 
 def write_tasks(path, means, order=slice(None)):
@@ -70,34 +66,29 @@ def test_regret_is_in_the_users_unit(two_kinds, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("held_out", "is_refitted"), [(["--test_fraction=0.25"], False), ([], True)]
+)
 def test_a_saved_prior_is_reused_by_arm_name_and_never_tested_on_its_own_rows(
-    two_kinds, table, tmp_path
+    held_out, is_refitted, two_kinds, table, tmp_path, capsys
 ):
     prior, flags = tmp_path / "prior.safetensors", ["--noise_std=0.1", "--policies=gts_full"]
-    main(["train", f"--data={table}", "--noise_std=0.1", "--model=full_gaussian", f"--out={prior}"])
+    main(
+        ["train", f"--data={table}", flags[0], "--model=full_gaussian", *held_out, f"--out={prior}"]
+    )
+    assert f"learned from {80 if is_refitted else 60} tasks" in capsys.readouterr().out
     fresh = compare(tmp_path / "a", f"--data={table}", *flags)
     reordered = write_tasks(
         tmp_path / "reordered.csv", two_kinds.history.means[:80], slice(None, None, -1)
     )
     assert compare(tmp_path / "b", f"--data={reordered}", f"--prior={prior}", *flags) == fresh
+    assert ("was refitted" in capsys.readouterr().out) == is_refitted
 
     model, rows = jb.load_model(prior), jb.read_table(table)
-    for seed in (1, 2):
+    for seed in () if is_refitted else (1, 2):
         assert set(jb.study_of_table(rows, seed=seed, model=model).trained_on) >= set(
             model.trained_on
         )
-    main(
-        [
-            "train",
-            f"--data={table}",
-            "--noise_std=0.1",
-            "--model=full_gaussian",
-            "--test_fraction=0",
-            f"--out={prior}",
-        ]
-    )
-    with pytest.raises(SystemExit, match="nothing is left to test on"):
-        compare(tmp_path / "c", f"--data={table}", f"--prior={prior}", *flags)
 
 
 def test_the_rule_is_not_credited_to_the_network(tmp_path, capsys):
@@ -144,11 +135,13 @@ def test_a_contextual_log_is_played_by_context(tmp_path):
         ("--problem=mixture_beta --minimize", "--minimize is for a --data file"),
         ("--problem=mixture_beta --horizon=0", "horizon"),
         ("--problem=mixture_beta --runs=many", "--runs=many"),
-        ("--problem=mixture_beta --seed=-1", "the seed must be"),
+        ("--problem=mixture_beta --seed=-1", "--seed must be"),
         ("--horizn=3", "Did you mean: horizon"),
         ("--data=missing.csv", "missing.csv: no such file"),
         ("--data=TABLE", "tasks.csv: give --noise_std"),
         ("--data=TABLE --noise_std=nan", "--noise_std must be positive"),
+        ("--data=TABLE --task_column=`seed`", "--task_column: no columns are named '`seed`'"),
+        ("--data=TABLE --feature_columns=a", "--feature_columns is for a table of items"),
         ("--data=TABLE --noise_std=1 --arms=3", "--arms is for items"),
         ("--data=TABLE --noise_std=1 --test_fraction=0", "nothing is held out"),
         (
@@ -185,18 +178,16 @@ def test_each_script_runs_directly_and_helps_without_jax(command, tmp_path):
     assert " jaxlib" not in done.stderr
 
 
-@needs_data
-def test_a_learned_prior_helps_on_oboe(tmp_path):
+def test_a_learned_prior_helps_on_oboe(shared_data, tmp_path):
     flags = "--minimize --noise_std=0.03 --horizon=200 --runs=100 --policies=gts_full,ucb"
-    regret = compare(tmp_path / "out", f"--data={DATA}/oboe_errors.csv", *flags.split())
+    regret = compare(tmp_path / "out", f"--data={shared_data}/oboe_errors.csv", *flags.split())
     assert regret["gts_full"] < 0.4 * regret["ucb"]
 
 
-@needs_data
-def test_no_upworthy_test_straddles_the_split():
+def test_no_upworthy_test_straddles_the_split(shared_data):
     columns = jb.Columns(
         arm="headline", group="clickability_test_id", successes="clicks", trials="impressions"
     )
-    study = jb.study_of_table(jb.read_table(DATA / "upworthy.csv", columns))
+    study = jb.study_of_table(jb.read_table(shared_data / "upworthy.csv", columns))
     assert not np.intersect1d(study.history.group, study.problem.items.group).size
     assert study.history.mean_reward() == pytest.approx(0.015, abs=0.002)

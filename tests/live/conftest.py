@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.encoding import Encoding
 
@@ -15,7 +16,7 @@ from jaxbandits.data.encoding import Encoding
 def beta_model():
     """Items without features, each Beta(20, 80), from a table of `item`, `clicks` and `views`."""
     columns = jb.Columns(arm="item", successes="clicks", trials="views")
-    encoding = Encoding(is_binary=True, columns=columns)
+    encoding = Encoding(likelihood=BERNOULLI, columns=columns)
     examples = jb.ItemHistory.of([1, 2], [10, 10])
     prior = jb.BetaPrior(20.0, 80.0)
     return jb.Model("beta", prior, encoding, None, np.zeros(0, np.uint64), None, examples)

@@ -11,7 +11,8 @@ from scipy import integrate, stats
 
 import jaxbandits as jb
 from jaxbandits.core.units import RewardUnit
-from jaxbandits.live.bandit import DRAWS, MAX_ITEMS
+from jaxbandits.live.beliefs import DRAWS
+from jaxbandits.live.roster import MAX_ITEMS
 
 ARMS = ["a", "b", "c"]
 RULES = ["gittins", "thompson"]
@@ -113,7 +114,7 @@ def test_a_billion_observations_give_the_right_posterior(beta_model, gaussian_mo
 
 
 def test_minimizing_prefers_the_lowest_rate(beta_model):
-    encoding = dataclasses.replace(beta_model.encoding, unit=RewardUnit.binary(minimize=True))
+    encoding = dataclasses.replace(beta_model.encoding, unit=RewardUnit(1.0, 1.0, minimize=True))
     bandit = jb.Bandit(dataclasses.replace(beta_model, encoding=encoding), ARMS)
     bandit.update_totals(ARMS, [500, 100, 900], 1000)
     assert_posteriors(bandit, [stats.beta(80 + s, 1020 - s) for s in (500, 100, 900)])
@@ -287,8 +288,8 @@ def test_a_refused_call_changes_nothing(clicks, call, message):
     ("options", "message"),
     [
         ({"rule": "ucb"}, "gittins or thompson"),
-        ({"horizon": 0}, "horizon must be positive"),
-        ({"half_life": np.nan}, "half_life must be positive"),
+        ({"horizon": 0}, "`horizon` must be positive"),
+        ({"half_life": np.nan}, "`half_life` must be positive"),
         ({"half_life": 7}, "needs its time"),
         ({"seed": -1}, "must not be negative"),
         ({"items": ["d"]}, "arms are fixed"),

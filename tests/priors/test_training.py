@@ -21,17 +21,25 @@ def squared_error(params, key, tasks):
     return jnp.mean((tasks.means - params) ** 2)
 
 
-def constant(value):
-    return jb.TaskHistory.of(np.full((4, 1), value))
+def constant(training, validation, reserves=True):
+    history = jb.TaskHistory.of(np.zeros((6, 1)), np.arange(6))
+    means = np.where(history.in_validation(), validation, training)[:, None]
+    return history.replace(means=jnp.float32(means), reserves_validation=reserves)
 
 
 def test_training_stops_early_and_keeps_the_best_parameters():
     config = jb.TrainingConfig(
         steps=1000, learning_rate=0.01, cosine_decay=False, steps_per_check=10, patience=3
     )
-    params, curve = train(KEY, squared_error, jnp.zeros(()), constant(5), constant(1), config)
+    params, curve, _ = train(KEY, squared_error, jnp.zeros(()), constant(5, 1), config)
     assert params == pytest.approx(1, abs=0.05)
     assert len(curve.steps) == curve.validation_loss.argmin() + 1 + 3
+
+
+def test_the_chosen_steps_are_taken_again_on_all_rows():
+    config = jb.TrainingConfig(steps=400, batch_size=4096, learning_rate=0.05)
+    params, _, trial = train(KEY, squared_error, jnp.zeros(()), constant(1, 7, False), config)
+    assert (trial, params) == pytest.approx((1, 2), abs=0.05)
 
 
 def test_divergence_is_an_error():
@@ -40,19 +48,17 @@ def test_divergence_is_an_error():
             KEY,
             squared_error,
             jnp.zeros(()),
-            constant(5),
-            constant(1),
+            constant(5, 1),
             jb.TrainingConfig(learning_rate=1e30),
         )
 
 
 def test_rows_count_in_proportion_to_their_weights():
     history = jb.TaskHistory.of([[0.0], [1.0]] * 200).replace(weight=jnp.array([1.0, 3.0] * 200))
-    params, _ = train(
+    params, *_ = train(
         KEY,
         squared_error,
         jnp.zeros(()),
-        history,
         history,
         jb.TrainingConfig(steps=500, learning_rate=0.02),
     )
@@ -234,6 +240,8 @@ def test_limits_are_found_behind_noise_only_where_there_are_some(top, lower):
     means = np.minimum(np.where(is_good, levels, 0.1) + 0.1 * random.normal(size=shape), limits)
     counts = random.integers(0, 3, shape)
     seen = means + 0.1 * random.normal(size=shape) / np.sqrt(np.maximum(counts, 1))
-    found = hidden_limits(jb.TaskHistory.of(seen, np.arange(len(seen)), counts), 0.1)
+    found = hidden_limits(
+        jb.TaskHistory.of(seen, np.arange(len(seen)), counts), jb.GaussianLikelihood(0.1)
+    )
     # A fifth of the noise; the highest values seen are three times the noise above the limit.
     assert found == pytest.approx(limits, abs=0.02)

@@ -1,4 +1,9 @@
 import importlib
+import inspect
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -6,7 +11,6 @@ import pytest
 from jaxbandits.launch.main import main
 
 import jaxbandits as jb
-from jaxbandits.reproduction.named import EXPERIMENTS
 
 
 def test_pieces_are_computed_once_and_follow_their_arguments(tmp_path):
@@ -45,7 +49,24 @@ def test_a_resumed_experiment_writes_the_same_files(tmp_path, monkeypatch):
     assert (tmp_path / "psar_figure9.csv").read_text() == first
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
-def test_every_experiment_exists(name):
-    module, function, _ = EXPERIMENTS[name]
-    assert callable(getattr(importlib.import_module(f"jaxbandits.reproduction.{module}"), function))
+@pytest.mark.parametrize("edited", ["jaxbandits/core/draws.py", "work.py"])
+def test_a_piece_made_by_other_code_is_not_reused(edited, tmp_path):
+    shutil.copytree(Path(jb.__file__).parent, tmp_path / "jaxbandits")
+    (tmp_path / "work.py").write_text(
+        "import pathlib, time\nHERE = pathlib.Path()\ndef now(): return time.time()\n"
+    )
+    script = "import work, jaxbandits as jb; print(jb.Workspace(work.HERE).piece('', work.now))"
+
+    def call():
+        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+
+    first = call()
+    assert call() == first
+    with (tmp_path / edited).open("a") as file:
+        file.write("CHANGED = True\n")
+    assert call() != first
+
+
+def test_the_function_is_not_hidden_by_the_package_of_experiments():
+    importlib.import_module("jaxbandits.reproduction.named")
+    assert all(not inspect.ismodule(getattr(jb, name)) for name in jb.__all__)

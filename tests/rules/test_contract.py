@@ -11,52 +11,61 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.core.lanes import map_lanes
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.data.encoding import Encoding
+from jaxbandits.priors.catalog import PRIORS
+from jaxbandits.priors.learner import Learner
 from jaxbandits.problems.altered import Unstructured
 from jaxbandits.problems.held_out import HeldOutItems, HeldOutTasks
-from jaxbandits.workflow import catalog
-from jaxbandits.workflow.learning import Learner
-from jaxbandits.workflow.study import Kind
+from jaxbandits.rules.catalog import POLICIES
 
 ROUNDS, RUNS = 12, 3
 KEY = jax.random.key(0)
+DEAF_BY_DESIGN = ("even_split", "historical_best")
+# These have no likelihood to fall back on, so they must be trained to heed rewards.
+STEPS = {"dpt": 300, "transformer": 150, "ensemble": 200}
+
+
+@functools.cache
+def studies():
+    problem = Unstructured(0.1, num_arms=6)
+    tasks, items = jb.past_tasks(KEY, problem, 40), jb.past_items(KEY, jb.MixtureBeta(1), 60, 20)
+    rates = jb.TaskHistory.of(np.clip(2 * tasks.means + 0.5, 0, 1).round(1), counts=10)
+    return {
+        "tasks": jb.Study(tasks, problem),
+        "binary tasks": jb.Study(rates, HeldOutTasks(BERNOULLI, rates)),
+        "items": jb.Study(items, jb.MixtureBeta(6)),
+        "real items": jb.Study(items, HeldOutItems(jb.GaussianLikelihood(0.5), items, 6)),
+        "contexts": jb.Study(jb.past_items(KEY, jb.Audiences(1), 60, 20), jb.Audiences(6)),
+    }
 
 
 @functools.cache
 def learner(kind):
-    problem = Unstructured(0.1, num_arms=6)
-    tasks, items = (
-        jb.past_tasks(KEY, problem, 40),
-        jb.past_items(KEY, jb.MixtureBeta(1), 60, 20),
-    )
-    rates = jb.TaskHistory.of(np.clip(tasks.means, 0, 1).round(1), counts=10)
-    studies = {
-        Kind.TASKS: (tasks, problem, 0.1),
-        Kind.BINARY_TASKS: (rates, HeldOutTasks(jb.BernoulliProblem(), rates)),
-        Kind.ITEMS: (items, jb.MixtureBeta(6)),
-        Kind.REAL_ITEMS: (items, HeldOutItems(jb.GaussianProblem(0.5), items, 6), 0.5),
-        Kind.CONTEXTUAL_ITEMS: (jb.past_items(KEY, jb.Audiences(1), 60, 20), jb.Audiences(6)),
-    }
-    return Learner(jb.Study(*studies[kind]), train_steps=2)
+    return Learner(studies()[kind].history, studies()[kind].likelihood)
 
 
-def first_kind(recipe):
-    return next(kind for kind in Kind if kind in recipe.priors)
+def built(kind, name, horizon=ROUNDS):
+    prior = POLICIES[name].prior_for(studies()[kind].kind)
+    learner(kind).train_steps = STEPS.get(prior and prior.name, 2)
+    return studies()[kind].policy(name, learner(kind), horizon), studies()[kind].problem
 
 
-CASES = [(first_kind(recipe), name) for name, recipe in catalog.POLICIES.items()]
-CASES += [
-    (Kind.BINARY_TASKS, "gittins"),
-    (Kind.ITEMS, "gittins"),
-    (Kind.REAL_ITEMS, "gittins"),
-    (Kind.ITEMS, "thompson"),
-    (Kind.CONTEXTUAL_ITEMS, "psar_transformer"),
+KINDS = {
+    "tasks": jb.Kind(jb.Form.TASKS, jb.GaussianLikelihood),
+    "items": jb.Kind(jb.Form.ITEMS, jb.BernoulliLikelihood),
+    "contexts": jb.Kind(jb.Form.ITEMS_WITH_CONTEXTS, jb.BernoulliLikelihood),
+}
+CASES = [
+    (next(k for k in KINDS if recipe.plays(KINDS[k])), name) for name, recipe in POLICIES.items()
 ]
+CASES += [(kind, "gittins") for kind in ("binary tasks", "items", "real items")]
+CASES += [("items", "thompson"), ("contexts", "psar_transformer")]
 
 
 @pytest.mark.parametrize(("kind", "name"), sorted(CASES))
 def test_contract(kind, name):
-    policy, problem = catalog.build_policy(name, learner(kind), ROUNDS), learner(kind).study.problem
-    available = jnp.arange(6) != 2
+    (policy, problem), available = built(kind, name), jnp.arange(6) != 2
 
     @jax.jit
     @chex.assert_max_traces(1)
@@ -64,20 +73,19 @@ def test_contract(kind, name):
         def run(index):
             keys = jb.run_keys(key, index)
             task = problem.sample(keys.task).offering(available)
-            outcome, state = jb.play(
-                policy, problem, task, keys, ROUNDS
-            )  # A scan, so shapes are stable.
-            return outcome.regret, state.evidence.count
+            outcome, state = jb.play(policy, problem, task, keys, ROUNDS)
+            return outcome.regret, state.evidence.count, state.evidence.total, outcome.reward
 
         return jax.vmap(run)(jnp.arange(RUNS))
 
     chex.clear_trace_counter()
-    regret, count = run_all(policy, KEY)
+    regret, count, total, reward = played = run_all(policy, KEY)
     assert regret.shape == (RUNS, ROUNDS)
     assert np.all(np.diff(regret, prepend=0) >= -1e-6)
     assert np.all(count.sum(axis=1) == ROUNDS)
     assert not count[:, 2].any()
-    chex.assert_trees_all_equal(run_all(policy, KEY), (regret, count))
+    np.testing.assert_allclose(total.sum(axis=1), reward, atol=1e-5)
+    chex.assert_trees_all_equal(run_all(policy, KEY), played)
     # Neither a new seed nor new weights trace again.
     assert not np.array_equal(
         run_all(jax.tree.map(lambda leaf: leaf * 1, policy), jax.random.key(1))[0], regret
@@ -86,15 +94,47 @@ def test_contract(kind, name):
         policy.anything = 1
 
 
+def heeds_rewards(policy, problem):
+    """Whether, of two arms that look alike, it chooses the one that paid more than the other."""
+    features = problem.sample(KEY).arms.features
+    arms = jb.Arms(jnp.broadcast_to(features[0], features.shape), jnp.arange(6) < 2)
+
+    def chooses_first(paying):
+        def pull(index, state):
+            return policy.update(state, index % 2, (index % 2 == paying).astype(jnp.float32))
+
+        state = jax.lax.fori_loop(0, 600, pull, policy.init(arms))
+        return jax.vmap(policy.choose, (0, None))(jax.random.split(KEY, 64), state) == 0
+
+    if_it_paid, if_not = np.float64(jax.jit(jax.vmap(chooses_first))(jnp.arange(2)))
+    gain = jb.estimate(if_it_paid - if_not)
+    return gain.mean > 4.5 * gain.stderr
+
+
+@pytest.mark.parametrize(("kind", "name"), sorted(CASES))
+def test_it_heeds_its_rewards(kind, name):
+    assert heeds_rewards(*built(kind, name)) == (name not in DEAF_BY_DESIGN)
+
+
+@pytest.mark.parametrize("kind", ["tasks", "binary tasks", "items", "real items"])
+def test_thompson_sampling_plays_each_arm_as_often_as_it_is_best(kind, assert_mean):
+    policy, problem = built(kind, "thompson")
+    state = policy.init(problem.sample(KEY).arms)
+    chosen = jax.jit(jax.vmap(policy.choose, (0, None)))(jax.random.split(KEY, 2000), state)
+    best = jb.prior_samples(jax.random.key(1), policy.prior, state.arms, 2000).argmax(axis=1)
+    assert len(np.unique(chosen)) > 1
+    assert_mean(np.eye(6)[chosen] - np.eye(6)[best], 0)
+
+
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
-        *((Kind.TASKS, name) for name in ("gittins_diffusion", "gts_mixture", "diffts_unet")),
-        *((Kind.ITEMS, name) for name in ("gittins", "thompson", "psar_full", "ensemble")),
+        *(("tasks", name) for name in ("gittins_diffusion", "gts_mixture", "diffts_unet")),
+        *(("items", name) for name in ("gittins", "thompson", "psar_full", "ensemble")),
     ],
 )
 def test_scores_in_lanes_are_those_of_vmap(kind, name):
-    policy, problem = catalog.build_policy(name, learner(kind), ROUNDS), learner(kind).study.problem
+    policy, problem = built(kind, name)
 
     def scores(key):
         state = policy.init(problem.sample(key).arms)
@@ -105,14 +145,19 @@ def test_scores_in_lanes_are_those_of_vmap(kind, name):
     np.testing.assert_allclose(in_lanes, plain, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", [Kind.TASKS, Kind.ITEMS])
-def test_every_prior_survives_its_model_file(kind, tmp_path):
-    for name, recipe in catalog.PRIORS.items():
-        if kind in recipe.kinds:
-            model = learner(kind).model(name)
-            jb.save_model(tmp_path / name, model)
-            loaded = jb.load_model(tmp_path / name)
-            chex.assert_trees_all_equal(
-                (loaded.prior, loaded.examples), (model.prior, model.examples)
-            )
-            assert loaded.kind == name
+@pytest.mark.parametrize(
+    ("kind", "kappa"), [("tasks", 2), ("binary tasks", 0.5), ("items", 0.5), ("real items", 2)]
+)
+def test_the_index_has_the_kappa_of_the_rewards_whatever_its_prior(kind, kappa):
+    assert built(kind, "gittins_simple")[0].kappa == kappa
+
+
+@pytest.mark.parametrize("name", PRIORS)
+def test_every_prior_survives_its_model_file(name, tmp_path):
+    kind = next(kind for kind, study in studies().items() if PRIORS[name].suits.covers(study.kind))
+    learner(kind).train_steps = STEPS.get(name, 2)
+    fitted, examples = learner(kind).learn(name), studies()[kind].history
+    model = jb.Model(name, fitted.prior, Encoding(), None, np.zeros(0), fitted.curve, examples)
+    jb.save_model(tmp_path / name, model)
+    loaded = jb.load_model(tmp_path / name)
+    chex.assert_trees_all_equal((loaded.prior, loaded.examples), (model.prior, examples))

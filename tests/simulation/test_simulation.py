@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxbandits as jb
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.evaluation.estimates import estimate
 from jaxbandits.problems.held_out import HeldOutGroups, HeldOutItems, HeldOutTasks
 
@@ -125,13 +126,13 @@ def test_impossible_sizes_are_refused():
 
 
 def test_a_task_with_holes_is_played_on_its_observed_arms():
-    problem = HeldOutTasks(jb.GaussianProblem(0.1), jb.TaskHistory.of([[-1, np.nan, -3]]))
+    problem = HeldOutTasks(jb.GaussianLikelihood(0.1), jb.TaskHistory.of([[-1, np.nan, -3]]))
     results = jb.simulate(KEY, jb.EvenSplit(), problem, horizon=10, runs=2)
     assert_allclose(results.regret[:, -1], 10)
 
 
 def test_items_are_drawn_evenly_and_without_replacement(assert_mean):
-    problem = HeldOutItems(jb.BernoulliProblem(), jb.ItemHistory.of(np.arange(6), np.full(6, 9)), 4)
+    problem = HeldOutItems(BERNOULLI, jb.ItemHistory.of(np.arange(6), np.full(6, 9)), 4)
     drawn = jax.nn.one_hot(jax.vmap(problem.sample)(jax.random.split(KEY, 5000)).sources, 6)
     assert drawn.sum(axis=1).max() == 1
     assert_mean(drawn, 1 / 6)
@@ -140,7 +141,7 @@ def test_items_are_drawn_evenly_and_without_replacement(assert_mean):
 def test_each_group_is_played_as_one_task():
     items = jb.ItemHistory.of([1, 3, 9, 0, 2, 4], np.full(6, 10), group=[0, 0, 1, 2, 2, 2])
     results = jb.simulate(
-        KEY, jb.EvenSplit(), HeldOutGroups.of(jb.BernoulliProblem(), items), horizon=6, runs=2
+        KEY, jb.EvenSplit(), HeldOutGroups.of(BERNOULLI, items), horizon=6, runs=2
     )
     assert_allclose(np.sort(results.regret[:, -1]), [0.6, 1.2], rtol=1e-6)
 

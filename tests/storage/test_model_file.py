@@ -41,7 +41,7 @@ def flip_last_byte(path):
             lambda path: safetensors.numpy.save_file({"w": np.zeros(2)}, path),
             "not a jaxbandits model",
         ),
-        (lambda path: rewrite(path, format_version="2"), "version 2 is newer"),
+        (lambda path: rewrite(path, format_version="99"), "version 99 is newer"),
         (flip_last_byte, "checksum"),
     ],
 )

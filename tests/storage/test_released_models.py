@@ -1,11 +1,9 @@
 """Model files of each released format must open whole, and mean what they meant.
 
-The files in released_models/ are never rewritten. Run this module to add one for a new prior or a
-new format version.
+The files in released_models/ are never rewritten. Run this module at a release, to add those of a
+new prior or a new format version.
 """
 
-import dataclasses
-import functools
 import json
 from pathlib import Path
 
@@ -16,10 +14,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxbandits as jb
-from jaxbandits.priors.psar.regression import RateEnsemble
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.priors.catalog import PRIORS
 from jaxbandits.storage import archive
+from jaxbandits.storage.migrations import upgraded
 from jaxbandits.storage.model_file import FORMAT_VERSION
-from jaxbandits.workflow.learning import PRIORS
 
 FOLDER = Path(__file__).parents[1] / "released_models"
 FILES = sorted(FOLDER.glob("*/*.safetensors"))
@@ -53,8 +52,18 @@ def test_a_released_file_opens_whole(path, tmp_path):
     assert archive.read(path)[1].keys() <= archive.read(tmp_path / "again")[1].keys()
 
 
-def test_every_prior_has_a_file_of_this_format():
-    assert {path.stem for path in FILES if path.parent.name == str(FORMAT_VERSION)} == set(PRIORS)
+def test_format_1_has_all_of_its_files():
+    assert len([path for path in FILES if path.parent.name == "1"]) == 16
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+@pytest.mark.parametrize("name", ["EvidenceDiffusionPrior", "MixturePrior", "Encoding"])
+def test_version_1_marks_of_the_rewards_become_likelihoods(name, is_binary):
+    fields = {"noise_std": None if is_binary else 0.25}
+    fields |= {"is_binary": is_binary} if name == "Encoding" else {}
+    tree = upgraded(json.dumps({"type": name, "fields": fields}), 1)
+    found = archive.unflatten(tree, {}, lambda kind: dict if kind == name else getattr(jb, kind))
+    assert found == {"likelihood": BERNOULLI if is_binary else jb.GaussianLikelihood(0.25)}
 
 
 def tiny_studies():
@@ -68,28 +77,12 @@ def tiny_studies():
 
 
 def write_missing():
-    small = {
-        "evidence_diffusion": jb.EvidenceNetwork(3, width=2, head_width=4),
-        "diffusion": jb.MLPDenoiser(width=4),
-        "diffusion_unet": jb.UNetDenoiser(channels=2, length=4, blocks=2),
-        "flexible_nn": jb.FlexibleNN(width=4),
-        "transformer": jb.OutcomeTransformer(width=8),
-        "ensemble": RateEnsemble(members=3, width=4),
-        "randomized_ensemble": RateEnsemble(members=3, width=4, prior_scale=1.0),
-        "dpt": jb.FlexibleNN(width=4, anchored=False),
-    }
     tasks, items = tiny_studies()
-    real_items = dataclasses.replace(items, noise_std=0.5)
+    real_items = jb.Study(items.history, jb.GaussianProblem(0.5), encoding=items.encoding)
     for kind, recipe in PRIORS.items():
         path = FOLDER / str(FORMAT_VERSION) / f"{kind}.safetensors"
         if not path.exists():
-            if kind in small:
-                PRIORS[kind] = recipe._replace(
-                    fit=functools.partial(recipe.fit, network=small[kind])
-                )
-            study = next(
-                study for study in (tasks, items, real_items) if study.kind in recipe.kinds
-            )
+            study = next(s for s in (tasks, items, real_items) if recipe.suits.covers(s.kind))
             model = jb.train_model(study, kind, train_steps=100)
             jb.save_model(path, model)
             path.with_suffix(".json").write_text(json.dumps(beliefs(model)) + "\n")

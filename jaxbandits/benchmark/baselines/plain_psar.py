@@ -1,11 +1,13 @@
 """PS-AR as one would first write it in JAX: a scan in a scan, vmapped over runs and jitted."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from jaxbandits.core.pytree import Params
+
+_Counts = tuple[jax.Array, jax.Array]  # Successes and trials.
 _SUMMARY_REPEATS = 10
 
 
@@ -15,7 +17,7 @@ def _dense(layer: dict[str, jax.Array], inputs: jax.Array) -> jax.Array:
 
 def generate(
     key: jax.Array,
-    weights: Any,
+    weights: Params,
     features: jax.Array,
     successes: jax.Array,
     trials: jax.Array,
@@ -24,7 +26,7 @@ def generate(
     """Algorithm 3 with a `FlexibleNN`'s weights: the 1s `[K]` among `length` generated rewards."""
     encoding = _dense(weights["feature_layer"], features)
 
-    def step(counts: tuple[jax.Array, jax.Array], key: jax.Array) -> tuple[Any, None]:
+    def step(counts: _Counts, key: jax.Array) -> tuple[_Counts, None]:
         successes, trials = counts
         mean = jnp.where(trials > 0, successes / jnp.maximum(trials, 1), 0.5)
         summary = _SUMMARY_REPEATS * jnp.column_stack([mean, 1 / (1 + trials)])
@@ -41,12 +43,12 @@ def generate(
 
 @partial(jax.jit, static_argnames=("length", "rounds"))
 def play(
-    weights: Any, means: jax.Array, features: jax.Array, length: int, rounds: int
+    weights: Params, means: jax.Array, features: jax.Array, length: int, rounds: int
 ) -> jax.Array:
     """The arms `[R, T]` played on tasks `[R, K]` with `features` `[R, K, D]`."""
 
     def run(key: jax.Array, means: jax.Array, features: jax.Array) -> jax.Array:
-        def step(counts: tuple[jax.Array, jax.Array], key: jax.Array) -> tuple[Any, jax.Array]:
+        def step(counts: _Counts, key: jax.Array) -> tuple[_Counts, jax.Array]:
             generate_key, tie_key, reward_key = jax.random.split(key, 3)
             generated = generate(generate_key, weights, features, *counts, length)
             arm = jnp.argmax(generated + jax.random.uniform(tie_key, means.shape) / 2)

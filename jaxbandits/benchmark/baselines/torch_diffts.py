@@ -3,14 +3,18 @@
 The network has `UNetDenoiser`'s weights, so that both sides can play with the same ones.
 """
 
-from collections.abc import Callable
-from typing import Any
-
+import jax
 import numpy as np
 import torch
 from torch.nn import functional
 
 from jaxbandits.benchmark.baselines.torch_tools import DEVICE, adam_steps, tensor, tensors
+from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.progress import Progress
+from jaxbandits.core.pytree import Params
+from jaxbandits.priors.diffts.diffusion import calibrate
+from jaxbandits.priors.diffts.prior import DiffusionPrior
+from jaxbandits.priors.training.loop import TrainingConfig
 
 LEVELS = 100
 _BETA = np.concatenate([[0], np.linspace(1e-4, 0.1, LEVELS)])
@@ -19,11 +23,11 @@ _FREQUENCIES = tensor(np.geomspace(1, 1e-3, 16))
 _CHANNELS, _BLOCKS = 6, 5
 
 
-def _dense(layer: dict[str, Any], inputs: Any) -> Any:
+def _dense(layer: Params, inputs: torch.Tensor) -> torch.Tensor:
     return torch.addmm(layer["bias"], inputs, layer["kernel"])
 
 
-def _convolve(layer: dict[str, Any], signal: Any, dilation: int = 1) -> Any:
+def _convolve(layer: Params, signal: torch.Tensor, dilation: int = 1) -> torch.Tensor:
     kernel = layer["kernel"]
     taps, has_bias = divmod(kernel.shape[1], _CHANNELS)
     weight = kernel[:, : taps * _CHANNELS].reshape(-1, taps, _CHANNELS).transpose(1, 2)
@@ -33,7 +37,7 @@ def _convolve(layer: dict[str, Any], signal: Any, dilation: int = 1) -> Any:
     )
 
 
-def denoise(weights: dict[str, Any], noisy: Any, level: Any) -> Any:
+def denoise(weights: Params, noisy: torch.Tensor, level: torch.Tensor) -> torch.Tensor:
     """The clean samples `[N, K]` from `noisy` ones at a `level`, `[N, 1]` or `[1, 1]`."""
     angles = level * _FREQUENCIES
     waves = torch.cat([angles.sin(), angles.cos()], dim=1)
@@ -53,9 +57,10 @@ def denoise(weights: dict[str, Any], noisy: Any, level: Any) -> Any:
 
 
 @torch.inference_mode()
-def play(prior: Any, means: np.ndarray, rounds: int) -> np.ndarray:
+def play(prior: DiffusionPrior, means: np.ndarray, rounds: int) -> np.ndarray:
     """The arms `[R, T]` that DiffTS plays on tasks `[R, K]`, with a `DiffusionPrior`'s numbers."""
-    weights, tau, loc, truth = tensors((prior.params["params"], prior.tau, prior.loc, means))
+    weights, truth = tensors(prior.params["params"]), tensor(means)
+    tau, loc = tensor(prior.tau), tensor(prior.loc)
     low, high = (tensor(prior.standardize(bound)) for bound in (prior.low, prior.high))
     levels = tensor(np.arange(LEVELS + 1.0))[:, None, None]
     count, total, arms = torch.zeros_like(truth), torch.zeros_like(truth), []
@@ -89,15 +94,21 @@ def play(prior: Any, means: np.ndarray, rounds: int) -> np.ndarray:
     return torch.cat(arms, dim=1).cpu().numpy()
 
 
-def train(start: Any, tasks: np.ndarray, config: Any, progress: Callable[[int, int], None]) -> Any:
-    """The variables after training from `start` on standardised `tasks` `[N, K]`."""
-    rows, alpha_bar = tensors((tasks, _ALPHA_BAR))
+def train(
+    start: DiffusionPrior, history: TaskHistory, config: TrainingConfig, progress: Progress
+) -> DiffusionPrior:
+    """The prior after training from `start`, and calibrating."""
+    training, validation = (start.standardize(part.means) for part in history.split())
+    rows, alpha_bar = tensor(training), tensor(_ALPHA_BAR)
 
-    def loss(weights: dict[str, Any]) -> Any:
+    def loss(weights: Params) -> torch.Tensor:
         clean = rows[torch.randint(len(rows), (config.batch_size,), device=DEVICE)]
         level = torch.randint(1, LEVELS + 1, (config.batch_size, 1), device=DEVICE)
         share = alpha_bar[level]
         noisy = share.sqrt() * clean + (1 - share).sqrt() * torch.randn_like(clean)
         return functional.mse_loss(denoise(weights, noisy, level), clean)
 
-    return adam_steps(loss, start, config, progress)
+    prior = start.replace(params=adam_steps(loss, start.params, config, progress))
+    return prior.replace(
+        tau=calibrate(jax.random.key(0), prior.schedule, prior.denoise, validation)
+    )

@@ -3,24 +3,28 @@
 The network has `FlexibleNN`'s weights. The features' share of its first layer is computed once.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import torch
 from torch.nn import functional
 
-from jaxbandits.benchmark.baselines.torch_tools import DEVICE, adam_steps, tensors
+from jaxbandits.benchmark.baselines.torch_tools import DEVICE, adam_steps, tensor, tensors
+from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.progress import Progress
+from jaxbandits.core.pytree import Params
+from jaxbandits.priors.psar.prior import AutoregressivePrior
+from jaxbandits.priors.training.loop import TrainingConfig
 
 _SUMMARY_REPEATS = 10
 _SCORED_POSITIONS = 16
 
 
-def _dense(layer: dict[str, Any], inputs: Any) -> Any:
+def _dense(layer: Params, inputs: torch.Tensor) -> torch.Tensor:
     return functional.linear(inputs, layer["kernel"], layer["bias"])
 
 
-def next_probability(weights: dict[str, Any], encoding: Any, successes: Any, trials: Any) -> Any:
+def next_probability(
+    weights: Params, encoding: torch.Tensor, successes: torch.Tensor, trials: torch.Tensor
+) -> torch.Tensor:
     """That the next reward is 1, `[...]`, from an `encoding` `[..., width]` and counts `[...]`."""
     mean = torch.where(trials > 0, successes / trials.clamp(min=1), 0.5)
     summary = _SUMMARY_REPEATS * torch.stack([mean, 1 / (1 + trials)], dim=-1)
@@ -32,9 +36,11 @@ def next_probability(weights: dict[str, Any], encoding: Any, successes: Any, tri
 
 
 @torch.inference_mode()
-def play(prior: Any, means: np.ndarray, features: np.ndarray, rounds: int) -> np.ndarray:
+def play(
+    prior: AutoregressivePrior, means: np.ndarray, features: np.ndarray, rounds: int
+) -> np.ndarray:
     """The arms `[R, T]` that PS-AR plays on tasks `[R, K]` with `features` `[R, K, D]`."""
-    weights, truth, inputs = tensors((prior.params["params"], means, features))
+    weights, truth, inputs = tensors(prior.params["params"]), tensor(means), tensor(features)
     encoding = _dense(weights["feature_layer"], inputs)
     successes, trials, arms = torch.zeros_like(truth), torch.zeros_like(truth), []
     for _ in range(rounds):
@@ -51,15 +57,16 @@ def play(prior: Any, means: np.ndarray, features: np.ndarray, rounds: int) -> np
 
 
 def train(
-    start: Any, items: Any, length: int, config: Any, progress: Callable[[int, int], None]
-) -> Any:
-    """The variables after training from `start` on bootstrapped sequences of an `ItemHistory`.
+    start: AutoregressivePrior, history: ItemHistory, config: TrainingConfig, progress: Progress
+) -> AutoregressivePrior:
+    """The prior after training from `start` on bootstrapped sequences.
 
     Like jaxbandits, it scores 16 positions of each sequence, where the paper scores them all.
     """
-    features, rates = tensors((items.features, items.rates))
+    items, length = history.split()[0], int(history.trials.max())
+    features, rates = tensor(items.features), tensor(items.rates)
 
-    def loss(weights: dict[str, Any]) -> Any:
+    def loss(weights: Params) -> torch.Tensor:
         rows = torch.randint(len(rates), (config.batch_size,), device=DEVICE)
         rate = rates[rows, None]
         rewards = torch.rand(len(rows), length, device=DEVICE) < rate
@@ -70,4 +77,4 @@ def train(
         chance = next_probability(weights, encoding, seen.gather(1, trials.long()), trials)
         return functional.binary_cross_entropy(chance, rate.expand_as(chance))
 
-    return adam_steps(loss, start, config, progress)
+    return start.replace(params=adam_steps(loss, start.params, config, progress))

@@ -1,13 +1,19 @@
 """What the two PyTorch baselines share. PyTorch gets every core, or the GPU."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import numpy as np
 import torch
+from jax.typing import ArrayLike
 
+from jaxbandits.core.progress import Progress
+from jaxbandits.core.pytree import Params
+from jaxbandits.priors.training.loop import TrainingConfig
 from jaxbandits.simulation.execution import cpu_cores
+
+T = TypeVar("T")
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.set_num_threads(cpu_cores())
@@ -15,19 +21,22 @@ torch.set_float32_matmul_precision("highest" if DEVICE == "cpu" else "high")  # 
 torch.manual_seed(0)
 
 
-def tensor(values: Any) -> Any:
+def tensor(values: ArrayLike) -> torch.Tensor:
     """A float32 copy on the device."""
     return torch.tensor(np.asarray(values, np.float32), device=DEVICE)
 
 
-def tensors(tree: Any) -> Any:
+def tensors(tree: T) -> T:
     """`tensor` of each leaf."""
     return jax.tree.map(tensor, tree)
 
 
 def adam_steps(
-    loss: Callable[[Any], Any], start: Any, config: Any, progress: Callable[[int, int], None]
-) -> Any:
+    loss: Callable[[Params], torch.Tensor],
+    start: Params,
+    config: TrainingConfig,
+    progress: Progress,
+) -> Params:
     """The variables after a `TrainingConfig`'s steps of fused AdamW, at a constant rate."""
     weights = tensors(start["params"])
     leaves = [leaf.requires_grad_() for leaf in jax.tree.leaves(weights)]

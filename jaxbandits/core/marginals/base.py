@@ -1,30 +1,39 @@
-"""Each arm's own distribution over its mean, as a mixture of M Gaussians or of M Betas.
+"""Each arm's own distribution over its mean, as a mixture of M components of one family.
 
 Fields are `[M, ...]`, usually `[M, K]`: with the arms innermost, a CPU vectorises over them.
 The weights are normalised.
 """
 
 import functools
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
 from jaxbandits.core.pytree import Node
 from jaxbandits.core.sampling import sample_one_hot
 
-NoiseStd = Any
-"""The standard deviation of one real-valued reward. Binary rewards have none, and ignore it."""
-
 _BISECTIONS = 40
 
 
 class Marginals(Node):
-    """Base of the two families. A family gives its components' moments, tails and updates."""
+    """Base of the families. Each gives its components' moments, tails and draws."""
 
     log_weights: jax.Array
+
+    @classmethod
+    def from_unconstrained(cls, logits: jax.Array, loc: jax.Array, log_std: jax.Array) -> Self:
+        """A mixture from a network's outputs, each `[M, ...]`."""
+        raise NotImplementedError
+
+    @classmethod
+    def vague(cls, loc: jax.Array, std: float) -> Self:
+        """One component `[1, ...]` that rules nothing out, about an unconstrained `loc` `[...]`."""
+        raise NotImplementedError
 
     def component_moments(self) -> tuple[jax.Array, jax.Array]:
         """(mean, variance), both `[M, ...]`."""
@@ -34,33 +43,28 @@ class Marginals(Node):
         """(P(m > level), E[max(m - level, 0)]), both `[M, ...]`, for `level` `[...]`."""
         raise NotImplementedError
 
-    def component_update(
-        self, mean: jax.Array, count: jax.Array, noise_std: NoiseStd
-    ) -> tuple[Self, jax.Array]:
-        """The components' posteriors, and the log likelihood `[M, ...]` of the evidence."""
-        raise NotImplementedError
-
-    def component_predictive(self, reward: ArrayLike, noise_std: NoiseStd) -> jax.Array:
-        """The log probability, or density, of one reward, `[M, ...]`."""
-        raise NotImplementedError
-
     def sample_component(self, key: jax.Array) -> jax.Array:
         """A draw from each component, of any shape."""
         raise NotImplementedError
 
     def unconstrained(self) -> tuple[jax.Array, jax.Array]:
-        """The components' (loc, variance) as `mixture_from` takes them."""
+        """The components' (loc, variance) as `from_unconstrained` takes them."""
         raise NotImplementedError
 
     @staticmethod
     def to_unconstrained(means: jax.Array) -> jax.Array:
-        """Means on the scale of `unconstrained`."""
-        raise NotImplementedError
+        """Means on the scale of `unconstrained`. By default that is their own."""
+        return means
+
+    @staticmethod
+    def unconstrained_spread(loc: np.ndarray, std: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The average and the standard deviation of some means, carried over to that scale."""
+        return loc, std
 
     @staticmethod
     def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
-        """`means`, moved up by an `amount` on the scale of `unconstrained`."""
-        raise NotImplementedError
+        """`means`, moved up by an `amount` on that scale."""
+        return means + amount
 
     def _average(self, values: jax.Array) -> jax.Array:
         return _fold(jnp.add, jnp.exp(self.log_weights) * values)
@@ -99,18 +103,6 @@ class Marginals(Node):
             0, _BISECTIONS, halve, (self.mean - std / odds, self.mean + std * odds)
         )[1]
 
-    def given(
-        self, mean: jax.Array, count: jax.Array, noise_std: NoiseStd
-    ) -> tuple[Self, jax.Array]:
-        """The exact posterior after `count` rewards that average `mean`, both `[...]`.
-
-        Also returns the log likelihood `[...]` of that evidence, which is 0 where `count` is.
-        """
-        posterior, likelihood = self.component_update(mean, count, noise_std)
-        joint = self.log_weights + likelihood
-        total = log_total(joint)
-        return posterior.replace(log_weights=joint - total), total
-
     def expecting_one_above(self, level: jax.Array, otherwise: float) -> Self:
         """These arms `[M, K]`, once the case that none is above `level` is weighed by `otherwise`.
 
@@ -119,8 +111,13 @@ class Marginals(Node):
         above = self.component_tails(level)[0]
         log_below = jnp.log1p(-jnp.minimum(self._average(above), 1 - 1e-7))
         others_below = jnp.exp(log_below.sum() - log_below)
-        joint = self.log_weights + jnp.log1p((otherwise - 1) * others_below * (1 - above))
-        return self.replace(log_weights=joint - log_total(joint))
+        return self.reweighted(jnp.log1p((otherwise - 1) * others_below * (1 - above)))[0]
+
+    def reweighted(self, log_factors: jax.Array) -> tuple[Self, jax.Array]:
+        """Bayes' rule on the weights, given factors `[M, ...]`; and the log normaliser `[...]`."""
+        joint = self.log_weights + log_factors
+        total = log_total(joint)
+        return self.replace(log_weights=joint - total), total
 
     def sample(self, key: jax.Array) -> jax.Array:
         """Independent draws, `[...]`."""
@@ -137,11 +134,12 @@ class Marginals(Node):
         return jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis=0), first, second)
 
 
-def _fold(operation: Any, values: jax.Array) -> jax.Array:
+def _fold(operation: Callable[[jax.Array, jax.Array], jax.Array], values: jax.Array) -> jax.Array:
     """Reduces the few components term by term, which XLA fuses where it would not a reduction."""
     return functools.reduce(operation, list(values))
 
 
 def log_total(values: jax.Array) -> jax.Array:
+    """The logarithm of the summed exponentials of `[M, ...]`, over its few components."""
     top = jax.lax.stop_gradient(_fold(jnp.maximum, values))
     return top + jnp.log(_fold(jnp.add, jnp.exp(values - top)))

@@ -4,17 +4,17 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import betaln, logit
+import numpy as np
+from jax.scipy.special import logit
 from jax.scipy.stats import norm
-from jax.typing import ArrayLike
 
-from jaxbandits.core.marginals.base import Marginals, NoiseStd, log_total
-from jaxbandits.core.marginals.gaussian import GaussianMarginals, normal_tail
+from jaxbandits.core.marginals.base import Marginals, log_total
+from jaxbandits.core.marginals.gaussian import normal_tail
 from jaxbandits.core.sampling import sample_beta
 
 
 class BetaMarginals(Marginals):
-    """For binary rewards."""
+    """For rates. Their unconstrained scale is the log odds."""
 
     alpha: jax.Array
     beta: jax.Array
@@ -24,6 +24,15 @@ class BetaMarginals(Marginals):
         """One Beta for each arm, from two arrays `[...]`."""
         alpha, beta = (x[None] for x in jnp.broadcast_arrays(alpha, beta))
         return cls(jnp.zeros_like(alpha), alpha, beta)
+
+    @classmethod
+    def from_unconstrained(cls, logits: jax.Array, loc: jax.Array, log_std: jax.Array) -> Self:
+        odds, var = jnp.exp(jnp.clip(loc, -12, 12)), jnp.exp(2 * log_std)
+        return cls(logits - log_total(logits), (1 + odds) / var, (1 + 1 / odds) / var)
+
+    @classmethod
+    def vague(cls, loc: jax.Array, std: float) -> Self:
+        return cls.single(jnp.ones_like(loc), jnp.ones_like(loc))
 
     def component_moments(self) -> tuple[jax.Array, jax.Array]:
         strength = self.alpha + self.beta
@@ -35,6 +44,11 @@ class BetaMarginals(Marginals):
     @staticmethod
     def to_unconstrained(means: jax.Array) -> jax.Array:
         return logit(jnp.clip(means, 1e-6, 1 - 1e-6))
+
+    @staticmethod
+    def unconstrained_spread(loc: np.ndarray, std: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rate = np.clip(loc, 1e-5, 1 - 1e-5)
+        return np.log(rate / (1 - rate)), np.minimum(std / (rate * (1 - rate)), 3)
 
     @staticmethod
     def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
@@ -67,16 +81,6 @@ class BetaMarginals(Marginals):
             p - level, 0
         )
 
-    def component_update(
-        self, mean: jax.Array, count: jax.Array, noise_std: NoiseStd
-    ) -> tuple[Self, jax.Array]:
-        successes = mean * count
-        posterior = self.replace(alpha=self.alpha + successes, beta=self.beta + (1 - mean) * count)
-        return posterior, beta_binomial_log_pmf(self.alpha, self.beta, successes, count)
-
-    def component_predictive(self, reward: ArrayLike, noise_std: NoiseStd) -> jax.Array:
-        return jnp.log(jnp.where(reward, self.alpha, self.beta) / (self.alpha + self.beta))
-
     def sample_component(self, key: jax.Array) -> jax.Array:
         return sample_beta(key, self.alpha, self.beta)
 
@@ -92,35 +96,3 @@ def _log1p_remainder(u: jax.Array) -> jax.Array:
     return jnp.where(
         jnp.abs(u) < 0.1, series, (jnp.log(jnp.maximum(1 + u, 1e-30)) / u - 1 + u / 2) / u / u
     )
-
-
-def beta_binomial_log_pmf(
-    alpha: jax.Array, beta: jax.Array, successes: jax.Array, trials: jax.Array
-) -> jax.Array:
-    """log P(successes | trials) when the rate follows Beta(alpha, beta).
-
-    The textbook form subtracts terms of the size of `trials`, which float32 cannot do for a
-    billion of them. These terms grow only with their logarithm.
-    """
-
-    def log_multiset(shape: jax.Array, count: jax.Array) -> jax.Array:
-        return -betaln(shape, count + 1) - jnp.log(shape + count)
-
-    failures = trials - successes
-    return (
-        log_multiset(alpha, successes)
-        + log_multiset(beta, failures)
-        - log_multiset(alpha + beta, trials)
-    )
-
-
-def mixture_from(logits: jax.Array, loc: jax.Array, log_std: jax.Array, binary: bool) -> Marginals:
-    """A mixture from unconstrained numbers `[M, ...]`.
-
-    For binary rewards `loc` and `log_std` describe the log odds, and give the Beta that is closest.
-    """
-    log_weights, var = logits - log_total(logits), jnp.exp(2 * log_std)
-    if binary:
-        odds = jnp.exp(jnp.clip(loc, -12, 12))
-        return BetaMarginals(log_weights, (1 + odds) / var, (1 + 1 / odds) / var)
-    return GaussianMarginals(log_weights, loc, var)

@@ -5,14 +5,13 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 from jax.scipy.stats import norm
-from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
-from jaxbandits.core.marginals.base import Marginals, NoiseStd
+from jaxbandits.core.marginals.base import Marginals, log_total
 
 
 class GaussianMarginals(Marginals):
-    """For rewards with Gaussian noise."""
+    """For means on the whole line."""
 
     loc: jax.Array
     var: jax.Array
@@ -23,19 +22,19 @@ class GaussianMarginals(Marginals):
         loc, var = (x[None] for x in jnp.broadcast_arrays(loc, var))
         return cls(jnp.zeros_like(loc), loc, var)
 
+    @classmethod
+    def from_unconstrained(cls, logits: jax.Array, loc: jax.Array, log_std: jax.Array) -> Self:
+        return cls(logits - log_total(logits), loc, jnp.exp(2 * log_std))
+
+    @classmethod
+    def vague(cls, loc: jax.Array, std: float) -> Self:
+        return cls.single(loc, jnp.full_like(loc, std**2))
+
     def component_moments(self) -> tuple[jax.Array, jax.Array]:
         return self.loc, self.var
 
     def unconstrained(self) -> tuple[jax.Array, jax.Array]:
         return self.loc, self.var
-
-    @staticmethod
-    def to_unconstrained(means: jax.Array) -> jax.Array:
-        return means
-
-    @staticmethod
-    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
-        return means + amount
 
     def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         std = jnp.sqrt(self.var) + 1e-15
@@ -43,22 +42,10 @@ class GaussianMarginals(Marginals):
         probability = normal_tail(-z)
         return probability, std * (norm.pdf(z) + z * probability)
 
-    def component_update(
-        self, mean: jax.Array, count: jax.Array, noise_std: NoiseStd
-    ) -> tuple[Self, jax.Array]:
-        seen = count > 0
-        spread = self.var + jnp.square(noise_std) / jnp.where(seen, count, 1)
-        kept = 1 / (1 + count * self.var / jnp.square(noise_std))
-        posterior = self.replace(loc=mean + kept * (self.loc - mean), var=kept * self.var)
-        likelihood = -((mean - self.loc) ** 2 / spread + jnp.log(2 * jnp.pi * spread)) / 2
-        return posterior, jnp.where(seen, likelihood, 0)
-
-    def component_predictive(self, reward: ArrayLike, noise_std: NoiseStd) -> jax.Array:
-        return norm.logpdf(reward, self.loc, jnp.sqrt(self.var + jnp.square(noise_std)))
-
     def sample_component(self, key: jax.Array) -> jax.Array:
         return self.loc + jnp.sqrt(self.var) * draws.normal(key, self.loc.shape)
 
 
 def normal_tail(z: jax.Array) -> jax.Array:
+    """P(a standard normal > z)."""
     return jax.lax.erfc(z * 0.5**0.5) / 2

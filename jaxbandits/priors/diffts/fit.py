@@ -1,7 +1,6 @@
 """Training and calibrating a diffusion prior (Algorithm 1 of the diffusion paper)."""
 
 from functools import partial
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,12 +10,16 @@ import numpy as np
 from jaxbandits.core.compilation import on_cpu
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.kinds import TASKS
 from jaxbandits.core.lanes import map_lanes
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.priors.diffts import diffusion
-from jaxbandits.priors.diffts.networks import MLPDenoiser
+from jaxbandits.priors.diffts.networks import MLPDenoiser, UNetDenoiser
 from jaxbandits.priors.diffts.prior import DiffusionPrior, Prediction
+from jaxbandits.priors.evidence.fit import exact_tasks
 from jaxbandits.priors.ranges import upper_ends
+from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve, train
 
 DEFAULT_TRAINING = TrainingConfig(steps=6000, learning_rate=3e-3, steps_per_check=200)
@@ -41,7 +44,7 @@ def fit_diffusion_prior(
     config: TrainingConfig = DEFAULT_TRAINING,
     progress: Progress = silent,
 ) -> tuple[DiffusionPrior, TrainingCurve]:
-    """Trains a denoiser on five sixths of the history; the rest validates and calibrates it.
+    """Trains a denoiser. Its errors are calibrated on the validation tasks, before it sees them.
 
     Args:
         key: Random key.
@@ -54,16 +57,16 @@ def fit_diffusion_prior(
         progress: Told of the training steps done.
     """
     if predicts not in ("clean", "noise"):
-        raise InputError(f'predicts must be "clean" or "noise", not {predicts!r}')
+        raise InputError(f'`predicts` must be "clean" or "noise", not {predicts!r}')
     network = network or MLPDenoiser()
     schedule = schedule or diffusion.Schedule.linear()
     init_key, train_key, calibration_key = jax.random.split(key, 3)
-    training, validation = history.split()
+    validation = history.split()[1]
 
     means = history.exact_means()
     spread = np.sqrt(means.var(axis=0).mean()) or noise_std
     prior = DiffusionPrior(
-        params=jax.jit(network.init)(init_key, training.means[0], jnp.ones((), jnp.int32)),
+        params=jax.jit(network.init)(init_key, history.means[0], jnp.ones((), jnp.int32)),
         schedule=schedule,
         tau=jnp.zeros((schedule.levels, means.shape[1])),
         loc=jnp.asarray(means.mean(axis=0)),
@@ -75,31 +78,47 @@ def fit_diffusion_prior(
         predicts=predicts,
     )
 
-    over_tasks: Any = map_lanes if on_cpu() else partial(jax.vmap, in_axes=-1, out_axes=-1)
+    over_tasks = map_lanes if on_cpu() else partial(jax.vmap, in_axes=-1, out_axes=-1)
 
-    def loss(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
+    def loss(params: Params, key: jax.Array, tasks: TaskHistory) -> jax.Array:
         clean = prior.standardize(tasks.means)
         level_key, noise_key = jax.random.split(key)
         level = jax.random.randint(level_key, (len(clean), 1), 1, schedule.levels + 1)
         noisy = diffusion.forward_diffusion(noise_key, schedule, clean, level)
-        output: Any = over_tasks(partial(network.apply, params))(noisy.T, level[:, 0]).T
+        output = over_tasks(lambda *inputs: network.bind(params)(*inputs))(noisy.T, level[:, 0]).T
         if predicts == "noise":
             return jnp.mean(
                 (output - diffusion.noise_from_clean(schedule, noisy, clean, level)) ** 2
             )
         return jnp.mean((output - clean) ** 2)
 
-    params, curve = train(
-        train_key, loss, prior.params, training, validation, config, progress=progress
-    )
-    trained = prior.replace(params=params)
+    params, curve, trial = train(train_key, loss, prior.params, history, config, progress=progress)
     # A small set is repeated with fresh noise; a large one adds time and no accuracy.
-    held_out = trained.standardize(
+    held_out = prior.standardize(
         validation.means[validation.representative_rows(_CALIBRATION_ROWS)]
     )
-    return trained.replace(tau=_calibrate(calibration_key, trained, held_out)), curve
+    tau = _calibrate(calibration_key, prior.replace(params=trial), held_out)
+    return prior.replace(params=params, tau=tau), curve
 
 
 @jax.jit
 def _calibrate(key: jax.Array, prior: DiffusionPrior, tasks: jax.Array) -> jax.Array:
     return diffusion.calibrate(key, prior.schedule, prior.denoise, tasks)
+
+
+def _recipe(name: str, network: nn.Module, config: TrainingConfig) -> PriorRecipe[DiffusionPrior]:
+    def fit(inputs: Inputs) -> Fitted[DiffusionPrior]:
+        data = inputs.key, exact_tasks(inputs), inputs.reward_std
+        return Fitted(
+            *fit_diffusion_prior(
+                *data, network=network, config=inputs.config, progress=inputs.progress
+            )
+        )
+
+    return PriorRecipe(
+        name, TASKS, fit, (DiffusionPrior, diffusion.Schedule, type(network)), config
+    )
+
+
+DIFFUSION = _recipe("diffusion", MLPDenoiser(), DEFAULT_TRAINING)
+DIFFUSION_UNET = _recipe("diffusion_unet", UNetDenoiser(), PAPER_TRAINING)

@@ -1,6 +1,6 @@
 """A trained diffusion model as a prior: Thompson sampling on it is DiffTS."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import chex
 import flax.linen as nn
@@ -10,7 +10,8 @@ from flax import struct
 
 from jaxbandits.core.evidence import Evidence
 from jaxbandits.core.policy import State
-from jaxbandits.core.prior import Prior
+from jaxbandits.core.prior import KnownNoisePrior
+from jaxbandits.core.pytree import Params
 from jaxbandits.priors.diffts import diffusion
 from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian
 
@@ -21,7 +22,7 @@ _WIDENING_MARGIN = 2.0
 _REFUTING_MARGIN = 8.0  # Still 4 if the noise is twice what is assumed.
 
 
-class DiffusionPrior(Prior):
+class DiffusionPrior(KnownNoisePrior):
     """A denoiser with its calibration. The network sees (means - loc) / scale.
 
     Attributes:
@@ -38,7 +39,7 @@ class DiffusionPrior(Prior):
         approach: Which posterior sampler of Appendix B.
     """
 
-    params: Any
+    params: Params
     schedule: diffusion.Schedule
     tau: jax.Array
     loc: jax.Array
@@ -60,7 +61,7 @@ class DiffusionPrior(Prior):
 
     def denoise(self, noisy: jax.Array, level: jax.Array) -> jax.Array:
         """The predicted clean sample `[K]`, in the network's units."""
-        clean: Any = self.network.apply(self.params, noisy, level)
+        clean = self.network.bind(self.params)(noisy, level)
         if self.predicts == "noise":
             clean = diffusion.clean_from_noise(self.schedule, noisy, clean, level)
         # Guidance feeds the prediction's error back into the state, which can diverge unclipped.

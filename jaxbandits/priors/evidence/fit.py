@@ -1,20 +1,25 @@
 """Training the evidence-reading diffusion prior, on exact or on imperfect history."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.evidence import Evidence, Seen
 from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.kinds import TASKS
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.gaussian import gaussian_or
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.core.sampling import host_generator
+from jaxbandits.core.seeds import named_key
 from jaxbandits.priors.evidence.network import EvidenceNetwork
 from jaxbandits.priors.evidence.prior import EvidenceDiffusionPrior
 from jaxbandits.priors.evidence.views import halving_pulls, held_out_loss, random_evidence
 from jaxbandits.priors.gaussian.diagonal import fit_diagonal_gaussian
 from jaxbandits.priors.ranges import hidden_limits, upper_ends, usual_best
+from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve, train
 
 DEFAULT_TRAINING = TrainingConfig(
@@ -37,8 +42,9 @@ _RESOLUTION = 0.02  # Of the spread of the means: finer detail is not worth lear
 def fit_evidence_diffusion_prior(
     key: jax.Array,
     history: TaskHistory,
-    noise_std: float | None,
+    noise_std: float | None = None,
     *,
+    likelihood: Likelihood = BERNOULLI,
     network: EvidenceNetwork | None = None,
     config: TrainingConfig = DEFAULT_TRAINING,
     progress: Progress = silent,
@@ -52,36 +58,46 @@ def fit_evidence_diffusion_prior(
     Args:
         key: Random key.
         history: Past tasks, with or without noise and holes.
-        noise_std: The standard deviation of one reward; None for binary rewards.
+        noise_std: That of one reward, if rewards have Gaussian noise.
+        likelihood: Otherwise, their kind.
         network: An `EvidenceNetwork` of the default size if None.
         config: How to train.
         progress: Told of the training steps done.
     """
+    return _fit(key, history, gaussian_or(likelihood, noise_std), network, config, progress)[:2]
+
+
+def _fit(
+    key: jax.Array,
+    history: TaskHistory,
+    likelihood: Likelihood,
+    network: EvidenceNetwork | None,
+    config: TrainingConfig,
+    progress: Progress,
+) -> tuple[EvidenceDiffusionPrior, TrainingCurve, EvidenceDiffusionPrior]:
+    """The fields of `Fitted`."""
     size = history.means.shape[1]
     model = network or EvidenceNetwork(size)
     init_key, train_key, par_key = jax.random.split(key, 3)
-    reward_std = history.binary_noise_std() if noise_std is None else noise_std
+    reward_std = history.reward_std(likelihood)
     alone = fit_diagonal_gaussian(history, reward_std)
     loc, std = np.asarray(alone.loc), np.asarray(alone.scale)
     unit_pulls = halving_pulls(alone)
     optimism = loc + 2 * std
     appeal = (optimism - optimism.mean()) / (optimism.std() + 0.1 * std.mean())
-    if noise_std is None:
-        rate = np.clip(loc, 1e-5, 1 - 1e-5)
-        loc, std = np.log(rate / (1 - rate)), np.minimum(std / (rate * (1 - rate)), 3)
+    loc, std = likelihood.family.unconstrained_spread(loc, std)
 
     ones = jnp.ones(size)
     params = jax.jit(model.init)(init_key, *[ones] * 5)
-    limits = np.inf if noise_std is None else hidden_limits(history, noise_std)
+    limits = hidden_limits(history, likelihood)
     seen = np.where(history.counts > 0, history.means, alone.loc)
     ceiling = jnp.minimum(upper_ends(seen), limits)
     spread = float(np.sqrt(np.mean(alone.scale**2)))
     blur = 2 * spread * _RESOLUTION
     start = EvidenceDiffusionPrior(
-        params, jnp.asarray(loc), jnp.asarray(std), ceiling, -np.inf, blur, noise_std, model
+        params, jnp.asarray(loc), jnp.asarray(std), ceiling, -np.inf, blur, model, likelihood
     )
-    training, validation = history.split()
-    loadings = _principal_loadings(start, training)
+    loadings = _principal_loadings(start, history.split()[0])
     params["params"]["loadings"] += loadings
 
     def run_like_evidence(key: jax.Array, means: jax.Array) -> Evidence:
@@ -92,13 +108,13 @@ def fit_evidence_diffusion_prior(
         """
         seen, promise = Evidence.empty(size), appeal
         for stage_key in jax.random.split(key, _STAGES):
-            more = random_evidence(stage_key, means, promise, unit_pulls, noise_std)
+            more = random_evidence(stage_key, means, promise, unit_pulls, likelihood)
             seen = Evidence.of(seen.count + more.count, seen.total + more.total)
             hunch = loadings @ (start.read(seen).shift @ loadings)
             promise = 2 * jax.nn.standardize(jax.nn.standardize(hunch, epsilon=1e-12) + appeal / 2)
         return seen
 
-    def loss(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
+    def loss(params: Params, key: jax.Array, tasks: TaskHistory) -> jax.Array:
         prior = start.replace(params=params)
         arm_key, evidence_key = jax.random.split(key)
         arms = jax.random.permutation(arm_key, size)[:_SCORED_ARMS]
@@ -107,35 +123,34 @@ def fit_evidence_diffusion_prior(
             evidence = run_like_evidence(key, means)
             posterior, _ = prior.denoise(prior.read(evidence), evidence, arms)
             pulls = jnp.full(len(arms), unit_pulls / _RESOLUTION**2)
-            _, likelihood = posterior.given(means[arms], pulls, noise_std)
+            _, fit = likelihood.posterior(posterior, Seen(means[arms], pulls))
             # The likelihood hardly notices a thin tail past a hard limit, but the index chases it.
             _, overshoot = posterior.tail(ceiling[arms] + blur)
-            return jnp.mean(_OVERSHOOT_PENALTY * overshoot / spread - likelihood)
+            return jnp.mean(_OVERSHOOT_PENALTY * overshoot / spread - fit)
 
         return jax.vmap(task_loss)(jax.random.split(evidence_key, len(tasks)), tasks.means).mean()
 
-    def judge(params: Any, key: jax.Array, tasks: TaskHistory) -> jax.Array:
-        return held_out_loss(key, start.replace(params=params), tasks, noise_std, unit_pulls)
+    def judge(params: Params, key: jax.Array, tasks: TaskHistory) -> jax.Array:
+        return held_out_loss(key, start.replace(params=params), tasks, likelihood, unit_pulls)
 
-    def redraw(params: Any, key: jax.Array) -> TaskHistory:
+    def redraw(params: Params, key: jax.Array, tasks: TaskHistory) -> TaskHistory:
         row_key, draw_key = jax.random.split(key)
         spots = host_generator(row_key).uniform(size=_COMPLETED_ROWS)
-        rows = training.take(np.searchsorted(training.cumulative_shares(), spots))
+        rows = tasks.take(np.searchsorted(tasks.cumulative_shares(), spots))
         return completed(draw_key, start.replace(params=params), rows.replace(weight=None))
 
-    params, curve = train(
+    params, curve, trial = train(
         train_key,
         loss,
         params,
-        training,
-        validation,
+        history,
         config,
         validation_loss=judge,
         redraw=None if history.is_exact else redraw,
         progress=progress,
     )
-    par = usual_best(history if history.is_exact else redraw(params, par_key))
-    return start.replace(params=params, par=par), curve
+    par = usual_best(history if history.is_exact else redraw(params, par_key, history.learnable()))
+    return start.replace(params=params, par=par), curve, start.replace(params=trial, par=par)
 
 
 def _principal_loadings(prior: EvidenceDiffusionPrior, tasks: TaskHistory) -> np.ndarray:
@@ -165,3 +180,21 @@ def _draw_means(key: jax.Array, prior: EvidenceDiffusionPrior, tasks: TaskHistor
     inputs = jax.random.split(key, len(tasks)), _as_evidence(tasks)
     drawn = jax.lax.map(lambda pair: prior.complete(*pair), inputs, batch_size=128)
     return jnp.where(jnp.isinf(tasks.counts), tasks.means, jnp.minimum(drawn, prior.ceiling))
+
+
+EVIDENCE_DIFFUSION = PriorRecipe(
+    "evidence_diffusion",
+    TASKS,
+    lambda i: Fitted(*_fit(i.key, i.tasks, i.likelihood, None, i.config, i.progress)),
+    (EvidenceDiffusionPrior, EvidenceNetwork),
+    DEFAULT_TRAINING,
+    default_for=TASKS,
+)
+
+
+def exact_tasks(inputs: Inputs) -> TaskHistory:
+    """The history or, for recipes that cannot take noise and holes, a posterior draw of it."""
+    if inputs.tasks.is_exact:
+        return inputs.tasks
+    prior = inputs.learn(EVIDENCE_DIFFUSION).prior
+    return completed(named_key(inputs.seed, "complete"), prior, inputs.tasks)

@@ -1,10 +1,12 @@
 """A denoiser that reads each arm's own evidence, and gives each arm a mixture."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+
+from jaxbandits.core.evidence import ArmIndex
 
 _SMALL = nn.initializers.normal(0.01)
 
@@ -82,7 +84,7 @@ class EvidenceNetwork(nn.Module):
         return Summary(factors, doubt, predicted, shift, share, residual)
 
     def head(
-        self, summary: Summary, loc: jax.Array, std: jax.Array, top: jax.Array, arms: Any
+        self, summary: Summary, loc: jax.Array, std: jax.Array, top: jax.Array, arms: ArmIndex
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The (logits, loc, log std) of the factors of some `arms` `[A]`, each `[M, A]`.
 

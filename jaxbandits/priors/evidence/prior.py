@@ -1,6 +1,6 @@
 """A diffusion prior whose network reads each arm's own evidence."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import chex
 import jax
@@ -9,13 +9,14 @@ import numpy as np
 from flax import struct
 
 from jaxbandits.core import draws
-from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.evidence import ArmIndex, Evidence
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.marginals.base import Marginals
-from jaxbandits.core.marginals.beta import BetaMarginals, mixture_from
-from jaxbandits.core.marginals.gaussian import GaussianMarginals
 from jaxbandits.core.policy import State
 from jaxbandits.core.prior import Prior
-from jaxbandits.priors.evidence.network import EvidenceNetwork
+from jaxbandits.core.pytree import Params
+from jaxbandits.priors.evidence.network import EvidenceNetwork, Summary
 
 _SAMPLING_STEPS = 8
 _SMALL_BLOCKS = 5
@@ -33,6 +34,9 @@ class Reading(NamedTuple):
     shift: jax.Array
     share: jax.Array
     lift: jax.Array
+
+
+_Known = tuple[Reading, jax.Array]  # And the means drawn so far.
 
 
 class EvidenceDiffusionPrior(Prior):
@@ -58,25 +62,24 @@ class EvidenceDiffusionPrior(Prior):
         ceiling: The most that each arm's mean reached, or could have, `[K]`.
         par: A level that the best arm of nearly every past task reached.
         blur: The distance between two means below which the network does not tell them apart.
-        noise_std: The assumed standard deviation of a reward; None for binary rewards.
         network: See `EvidenceNetwork`.
+        likelihood: The rewards to assume.
         doubt: See above. Much less lets the index settle on a first few arms that look like best
             ones, without the pull that would show every mean to have moved. More wastes pulls.
     """
 
-    params: Any
+    params: Params
     loc: jax.Array
     std: jax.Array
     ceiling: jax.Array
     par: float | jax.Array
     blur: float | jax.Array
-    noise_std: float | jax.Array | None
     network: EvidenceNetwork = struct.field(pytree_node=False)
+    likelihood: Likelihood = BERNOULLI
     doubt: float | jax.Array = 0.02
 
-    @property
-    def _family(self) -> type[Marginals]:
-        return BetaMarginals if self.is_binary else GaussianMarginals
+    def assuming(self, likelihood: Likelihood) -> Self:
+        return self.replace(likelihood=likelihood)
 
     @property
     def _centre_and_scale(self) -> tuple[jax.Array, jax.Array]:
@@ -84,41 +87,38 @@ class EvidenceDiffusionPrior(Prior):
 
     def _independent(self, loc: jax.Array, std: jax.Array) -> Marginals:
         loc, std = (jnp.broadcast_to(x, self.loc.shape)[None] for x in (loc, std))
-        return mixture_from(jnp.zeros_like(loc), loc, jnp.log(std), self.is_binary)
+        return self.likelihood.family.from_unconstrained(jnp.zeros_like(loc), loc, jnp.log(std))
 
     # The `jit`s here are so that a draw traces each of these once, and not at every use.
     @jax.jit
     def read(self, evidence: Evidence) -> Reading:
         """What the evidence does to each arm's own distribution over the history."""
         chex.assert_equal_shape([self.loc, evidence.count])
-        alone, _ = self._independent(self.loc, self.std).component_update(
-            evidence.mean, evidence.count, self.noise_std
-        )
+        alone, _ = self.likelihood.update(self._independent(self.loc, self.std), evidence.seen)
         loc, var = (x[0] for x in alone.unconstrained())
         share = jnp.clip(1 - var / self.std**2, 0, 1)
-        top = jnp.maximum(self._family.to_unconstrained(self.ceiling), self.loc)
+        top = jnp.maximum(self.likelihood.family.to_unconstrained(self.ceiling), self.loc)
         # Twice the excess, or the arm that showed it would pass for a perfect one.
         lift = 2 * jnp.max(loc - _CLEARLY_ABOVE * jnp.sqrt(var) - top, initial=0)
         return Reading((loc - self.loc - share * lift) / self._centre_and_scale[1], share, lift)
 
     @jax.jit
-    def _summarize(self, *inputs: jax.Array) -> Any:
-        return self.network.apply(self.params, *inputs, method="trunk")
+    def _summarize(self, *inputs: jax.Array) -> Summary:
+        return self.network.bind(self.params).trunk(*inputs)
 
     def denoise(
-        self, reading: Reading, evidence: Evidence, arms: Any
+        self, reading: Reading, evidence: Evidence, arms: ArmIndex
     ) -> tuple[Marginals, jax.Array]:
         """One evaluation: some `arms`' posteriors, and the log likelihoods of their own rewards."""
         centre, scale = self._centre_and_scale
-        top = (self._family.to_unconstrained(self.ceiling) - centre) / scale
+        top = (self.likelihood.family.to_unconstrained(self.ceiling) - centre) / scale
         ranges = (self.loc - centre) / scale, self.std / scale, top
         summary = self._summarize(reading.shift, reading.share, ranges[1])
-        outputs: Any = self.network.apply(self.params, summary, *ranges, arms, method="head")
-        logits, loc, log_std = outputs
-        factors = mixture_from(
-            logits, centre + reading.lift + scale * loc, jnp.log(scale) + log_std, self.is_binary
+        logits, loc, log_std = self.network.bind(self.params).head(summary, *ranges, arms)
+        factors = self.likelihood.family.from_unconstrained(
+            logits, centre + reading.lift + scale * loc, jnp.log(scale) + log_std
         )
-        return factors.given(evidence.mean[arms], evidence.count[arms], self.noise_std)
+        return self.likelihood.posterior(factors, evidence.seen.of_arms(arms))
 
     @jax.jit
     def _explanations(self, evidence: Evidence) -> tuple[Marginals, Marginals, jax.Array]:
@@ -128,14 +128,14 @@ class EvidenceDiffusionPrior(Prior):
         centre, scale = self._centre_and_scale
         distance = (self.loc + lift - centre) / scale * share + shift
         spread = jnp.sqrt(1 + jnp.sum(distance**2) / (jnp.sum(share**2) + 1e-6))
-        unlike, unlike_fit = self._independent(centre, scale * spread).given(
-            evidence.mean, evidence.count, self.noise_std
+        unlike, unlike_fit = self.likelihood.posterior(
+            self._independent(centre, scale * spread), evidence.seen
         )
         # A factor already knows the other arms, so this is a leave-one-out likelihood. A few arms
         # that merely agree vouch for each other in it, hence the limit.
         limit = _MOST_SUPPORT_PER_ARM * jnp.sum(evidence.count > 0)
         support = jnp.minimum(jnp.sum(learned_fit - unlike_fit), limit)
-        par = self._family.raised(jnp.asarray(self.par - self.blur), lift)
+        par = self.likelihood.family.raised(jnp.asarray(self.par - self.blur), lift)
         learned = learned.expecting_one_above(par, _BELOW_PAR_WEIGHT)
         return learned, unlike, jnp.where(lift > 0, 0, jnp.log(self.doubt)) - support
 
@@ -152,7 +152,9 @@ class EvidenceDiffusionPrior(Prior):
         is_unlike = jax.random.logistic(doubt_key) < log_odds
         drawn = self.complete(draw_key, state.evidence)
         # An arm that is known to sit at the ceiling should not lose to one that only might.
-        highest = self._family.raised(self.ceiling - self.blur, self.read(state.evidence).lift)
+        highest = self.likelihood.family.raised(
+            self.ceiling - self.blur, self.read(state.evidence).lift
+        )
         drawn = jnp.where(state.evidence.count > 0, drawn, jnp.minimum(drawn, highest))
         return jnp.where(is_unlike, unlike.sample(draw_key), drawn)
 
@@ -164,7 +166,7 @@ class EvidenceDiffusionPrior(Prior):
         arm's noise together would average their independent draws, and lose most of that spread.
         """
 
-        def reveal(known: tuple[Reading, jax.Array], block: _Block) -> tuple[Any, None]:
+        def reveal(known: _Known, block: _Block) -> tuple[_Known, None]:
             reading, means = known
             posterior, _ = self.denoise(reading, evidence, block.arms)
             # A gather and a select, since a scatter is slow under vmap.

@@ -1,13 +1,12 @@
 """Random views of past tasks: to train a prior on, and to judge one by."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.evidence import Evidence, Seen
 from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.policy import Arms
 from jaxbandits.core.prior import Prior
 from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian, fit_diagonal_gaussian
@@ -16,7 +15,7 @@ _CHOOSING_ROWS = 256
 
 
 def random_evidence(
-    key: jax.Array, means: jax.Array, appeal: jax.Array, unit_pulls: Any, noise_std: Any
+    key: jax.Array, means: jax.Array, appeal: jax.Array, unit_pulls: float, likelihood: Likelihood
 ) -> Evidence:
     """Rewards from a task's `means` `[K]`, in a pattern that does not depend on them.
 
@@ -27,7 +26,7 @@ def random_evidence(
         means: The truth.
         appeal: `[K]`, standardised. Patterns often favour appealing arms, as real runs do.
         unit_pulls: The pulls that halve an arm's variance.
-        noise_std: Of one reward; None for binary ones.
+        likelihood: Of the rewards.
     """
     pattern_key, arm_key, reward_key = jax.random.split(key, 3)
     coverage, favour, depth = jax.random.uniform(pattern_key, (3,))
@@ -36,13 +35,7 @@ def random_evidence(
     # Most arms of a run have a pull or two, and a few have very many.
     least = jnp.maximum(1, 0.1 * unit_pulls) * 300 ** jnp.maximum(3 * depth - 2, 0)
     count = jnp.where(chosen < chance, jnp.floor(least / (extra + 1e-3)), 0)
-    return Evidence.of(count, _total_reward(reward_key, means, count, noise_std))
-
-
-def _total_reward(key: jax.Array, means: jax.Array, count: jax.Array, noise_std: Any) -> jax.Array:
-    if noise_std is None:
-        return jax.random.binomial(key, count, means)
-    return count * means + noise_std * jnp.sqrt(count) * jax.random.normal(key, means.shape)
+    return Evidence.of(count, likelihood.sample_total(reward_key, means, count))
 
 
 def halving_pulls(alone: DiagonalGaussian) -> float:
@@ -50,16 +43,18 @@ def halving_pulls(alone: DiagonalGaussian) -> float:
     return float(alone.noise_std**2 / np.mean(alone.scale**2))
 
 
-def validation_loss(key: jax.Array, prior: Prior, history: TaskHistory, noise_std: float) -> float:
+def validation_loss(
+    key: jax.Array, prior: Prior, history: TaskHistory, likelihood: Likelihood
+) -> float:
     """`held_out_loss` on the history's validation tasks, to choose between priors by."""
     validation = history.split()[1]
     tasks = validation.take(validation.representative_rows(_CHOOSING_ROWS))
-    unit_pulls = halving_pulls(fit_diagonal_gaussian(history, noise_std))
-    return float(jax.jit(held_out_loss)(key, prior, tasks, noise_std, unit_pulls))
+    unit_pulls = halving_pulls(fit_diagonal_gaussian(history, history.reward_std(likelihood)))
+    return float(jax.jit(held_out_loss)(key, prior, tasks, likelihood, unit_pulls))
 
 
 def held_out_loss(
-    key: jax.Array, prior: Prior, tasks: TaskHistory, noise_std: Any, unit_pulls: Any
+    key: jax.Array, prior: Prior, tasks: TaskHistory, likelihood: Likelihood, unit_pulls: float
 ) -> jax.Array:
     """The mean negative log likelihood of observed cells, given a random few of the others.
 
@@ -68,7 +63,7 @@ def held_out_loss(
     """
 
     def score(key: jax.Array, task: TaskHistory) -> tuple[jax.Array, jax.Array]:
-        drawn = random_evidence(key, task.means, jnp.zeros_like(task.means), unit_pulls, noise_std)
+        drawn = random_evidence(key, task.means, jnp.zeros_like(task.means), unit_pulls, likelihood)
         shown, is_exact = drawn.count > 0, jnp.isinf(task.counts)
         own = jnp.where(shown & ~is_exact, task.counts, 0)
         evidence = Evidence.of(
@@ -77,8 +72,10 @@ def held_out_loss(
         )
         marginals = prior.marginals(prior.condition(Arms.plain(len(task.means)), evidence))
         hidden = jnp.where(shown, 0, jnp.minimum(task.counts, 100 * unit_pulls))
-        return marginals.given(task.means, hidden, noise_std)[1].sum(), jnp.sum(hidden > 0)
+        return likelihood.posterior(marginals, Seen(task.means, hidden))[1].sum(), jnp.sum(
+            hidden > 0
+        )
 
     keys = jax.random.split(key, len(tasks))
-    likelihood, cells = jax.lax.map(lambda pair: score(*pair), (keys, tasks), batch_size=32)
-    return -likelihood.sum() / jnp.maximum(cells.sum(), 1)
+    fits, cells = jax.lax.map(lambda pair: score(*pair), (keys, tasks), batch_size=32)
+    return -fits.sum() / jnp.maximum(cells.sum(), 1)

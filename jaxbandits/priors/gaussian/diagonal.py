@@ -1,25 +1,26 @@
 """Independent Gaussian arms, fitted in float64 on the host."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
 from jaxbandits.core.history import ItemHistory, TaskHistory
+from jaxbandits.core.kinds import REAL_ITEMS, TASKS
 from jaxbandits.core.marginals.gaussian import GaussianMarginals
 from jaxbandits.core.policy import State
-from jaxbandits.core.prior import Prior
+from jaxbandits.core.prior import KnownNoisePrior
+from jaxbandits.priors.recipe import Fitted, PriorRecipe
 
 _DECONVOLUTION_STEPS = 30
 
 
 def prior_share(variance: ArrayLike, count: jax.Array, noise_std: ArrayLike) -> jax.Array:
+    """The weight that a posterior mean leaves on the prior's."""
     return 1 / (1 + count * variance / jnp.square(noise_std))
 
 
-class DiagonalGaussian(Prior):
+class DiagonalGaussian(KnownNoisePrior):
     """Independent arms, N(loc, scale^2): the prior of GTS-diag.
 
     Attributes:
@@ -71,12 +72,12 @@ def _deconvolve(
 
 
 def _fit_independent(
-    values: Any, counts: Any, weights: np.ndarray, noise_std: float
+    values: jax.Array, counts: jax.Array, weights: np.ndarray, noise_std: float
 ) -> DiagonalGaussian:
-    values, counts = np.asarray(values, np.float64), np.asarray(counts, np.float64)
-    seen = values[counts > 0]
+    means, sizes = np.asarray(values, np.float64), np.asarray(counts, np.float64)
+    seen = means[sizes > 0]
     loc, variance = _deconvolve(
-        values, counts, weights, noise_std, (seen.mean(), seen.var() or noise_std**2)
+        means, sizes, weights, noise_std, (seen.mean(), seen.var() or noise_std**2)
     )
     return DiagonalGaussian(jnp.asarray(loc), jnp.asarray(np.sqrt(variance)), noise_std)
 
@@ -89,3 +90,17 @@ def fit_diagonal_gaussian(history: TaskHistory, noise_std: float) -> DiagonalGau
 def fit_item_gaussian(history: ItemHistory, noise_std: float) -> DiagonalGaussian:
     """One Gaussian for all items with real-valued rewards; features are ignored."""
     return _fit_independent(history.rates, history.trials, history.weights(), noise_std)
+
+
+DIAGONAL_GAUSSIAN = PriorRecipe(
+    "diagonal_gaussian",
+    TASKS,
+    lambda inputs: Fitted(fit_diagonal_gaussian(inputs.tasks, inputs.reward_std)),
+    (DiagonalGaussian,),
+)
+ITEM_GAUSSIAN = PriorRecipe(
+    "gaussian",
+    REAL_ITEMS,
+    lambda inputs: Fitted(fit_item_gaussian(inputs.items, inputs.reward_std)),
+    (DiagonalGaussian,),
+)

@@ -15,7 +15,7 @@ from jaxbandits.core import draws
 from jaxbandits.core.evidence import Evidence
 from jaxbandits.core.marginals.gaussian import GaussianMarginals
 from jaxbandits.core.policy import Arms, Policy, State
-from jaxbandits.core.prior import Prior
+from jaxbandits.core.prior import KnownNoisePrior
 from jaxbandits.core.pytree import Node
 from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian, prior_share
 
@@ -36,7 +36,7 @@ class Factors(Node):
     shared_variance: jax.Array
 
 
-class FactorPrior(Prior):
+class FactorPrior(KnownNoisePrior):
     """Base of the priors whose cache is `Factors`, with any leading axes of `loadings`."""
 
     loc: jax.Array

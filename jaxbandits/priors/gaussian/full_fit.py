@@ -6,7 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.kinds import TASKS
+from jaxbandits.priors.evidence.fit import exact_tasks
 from jaxbandits.priors.gaussian.full import FullGaussian
+from jaxbandits.priors.recipe import Fitted, PriorRecipe
 
 _SHRINKAGES = np.geomspace(1e-4, 1, 25)
 
@@ -68,3 +71,11 @@ def fit_full_gaussian(history: TaskHistory, noise_std: float) -> FullGaussian:
     return FullGaussian(
         jnp.asarray(loc), jnp.asarray(loadings), jnp.asarray(residual_std), noise_std
     )
+
+
+FULL_GAUSSIAN = PriorRecipe(
+    "full_gaussian",
+    TASKS,
+    lambda inputs: Fitted(fit_full_gaussian(exact_tasks(inputs), inputs.reward_std)),
+    (FullGaussian,),
+)

@@ -9,9 +9,12 @@ import numpy as np
 import scipy
 
 from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.kinds import REAL_TASKS, TASKS
 from jaxbandits.core.sampling import host_generator
+from jaxbandits.priors.evidence.fit import exact_tasks
 from jaxbandits.priors.gaussian.full_fit import Spectrum, spectrum, unweighted_means
 from jaxbandits.priors.gaussian.mixture import GaussianMixture
+from jaxbandits.priors.recipe import Fitted, PriorRecipe
 
 _MIXTURE_SIZES = (1, 4, 10)
 _MIXTURE_RANKS = (1, 4, 16, 64)
@@ -40,33 +43,46 @@ class _Component(NamedTuple):
 
 def fit_gaussian_mixture(key: jax.Array, history: TaskHistory, noise_std: float) -> GaussianMixture:
     """A mixture of factor analysers by EM; held-out likelihood picks its size and its rank."""
+    return _fit(key, history, noise_std).prior
+
+
+def _fit(key: jax.Array, history: TaskHistory, noise_std: float) -> Fitted[GaussianMixture]:
     training, validation = map(unweighted_means, history.split())
-    rng = host_generator(key)
+    rng, overall = host_generator(key), spectrum(training, noise_std)
     ranks = sorted({min(rank, training.shape[1] - 1, len(training)) for rank in _MIXTURE_RANKS})
     sizes = [size for size in _MIXTURE_SIZES if size == 1 or 10 * size <= len(training)]
 
     def score(mixture: list[_Component]) -> float:
-        return scipy.special.logsumexp(
-            [part.infer(validation)[0] for part in mixture], axis=0
-        ).mean()
+        densities = [part.infer(validation)[0] for part in mixture]
+        return scipy.special.logsumexp(densities, axis=0).mean()
 
-    overall = spectrum(training, noise_std)
-    candidates = itertools.product(sizes, ranks)
-    best = max((_run_em(rng, training, overall, *shape) for shape in candidates), key=score)
-    weights, loc, loadings, residual = (
-        jnp.asarray(np.array(column)) for column in zip(*best, strict=True)
+    def from_random_rows(size: int, rank: int) -> list[_Component]:
+        member_of = scipy.cluster.vq.vq(training, rng.choice(training, size, replace=False))[0]
+        return _run_em(training, overall, member_of, rank)
+
+    def as_prior(mixture: list[_Component]) -> GaussianMixture:
+        weights, loc, loadings, residual = (
+            jnp.asarray(np.array(column)) for column in zip(*mixture, strict=True)
+        )
+        return GaussianMixture(loc, loadings, jnp.sqrt(residual), noise_std, jnp.log(weights))
+
+    trial = final = max(
+        itertools.starmap(from_random_rows, itertools.product(sizes, ranks)), key=score
     )
-    return GaussianMixture(loc, loadings, jnp.sqrt(residual), noise_std, jnp.log(weights))
+    if not history.reserves_validation:
+        means = unweighted_means(history)
+        member_of = np.argmax([part.infer(means)[0] for part in trial], axis=0)
+        final = _run_em(means, spectrum(means, noise_std), member_of, trial[0].loadings.shape[1])
+    return Fitted(as_prior(final), trial=as_prior(trial))
 
 
 def _run_em(
-    rng: np.random.Generator, means: np.ndarray, overall: Spectrum, size: int, rank: int
+    means: np.ndarray, overall: Spectrum, member_of: np.ndarray, rank: int
 ) -> list[_Component]:
     """Hard-assignment EM. Each component also sees a few average tasks, so none collapses."""
     loadings = overall.scale[:, None] * (overall.directions * np.sqrt(overall.variances))[:, :rank]
     residual = overall.scale**2 - np.sum(loadings**2, axis=1)
-    mixture = [_Component(1 / size, overall.loc, loadings, residual)] * size
-    member_of = scipy.cluster.vq.vq(means, rng.choice(means, size, replace=False))[0]
+    mixture = [_Component(1, overall.loc, loadings, residual)] * (member_of.max() + 1)
     for _ in range(_EM_STEPS):
         mixture = [
             _refit(part, means[member_of == index], len(means), loadings, residual)
@@ -91,3 +107,13 @@ def _refit(
     return _Component(
         count / total, loc, fitted, (squares - np.sum(fitted * cross, axis=1)) / (count + rank)
     )
+
+
+GAUSSIAN_MIXTURE = PriorRecipe(
+    "gaussian_mixture",
+    TASKS,
+    lambda inputs: _fit(inputs.key, exact_tasks(inputs), inputs.reward_std),
+    (GaussianMixture,),
+    default_for=REAL_TASKS,
+    as_default=GaussianMixture.with_wide_components,
+)

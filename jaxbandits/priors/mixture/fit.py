@@ -1,16 +1,24 @@
 """Training a mixture network by the exact marginal likelihood of each item's rewards."""
 
-from typing import Any
+import math
+from functools import partial
 
 import jax
-import numpy as np
 
-from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.evidence import Seen
+from jaxbandits.core.history import Form, ItemHistory
+from jaxbandits.core.kinds import ITEMS, Kind
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.gaussian import gaussian_or
+from jaxbandits.core.marginals.beta import BetaMarginals
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.priors.beta import fit_beta_prior
 from jaxbandits.priors.gaussian.diagonal import fit_item_gaussian
 from jaxbandits.priors.mixture.network import MixtureNetwork
 from jaxbandits.priors.mixture.prior import MixturePrior
+from jaxbandits.priors.recipe import PriorRecipe, on_items
 from jaxbandits.priors.training.items import train_on_items
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve
 
@@ -29,26 +37,42 @@ def fit_mixture_prior(
     history: ItemHistory,
     noise_std: float | None = None,
     *,
+    likelihood: Likelihood = BERNOULLI,
     config: TrainingConfig = DEFAULT_TRAINING,
     progress: Progress = silent,
 ) -> tuple[MixturePrior, TrainingCurve]:
-    """Learns a mixture of Betas or, given `noise_std`, of Gaussians for real-valued rewards."""
-    if noise_std is None:
-        single = fit_beta_prior(history)
-        shapes = np.array([single.alpha, single.beta])
-        centre, spread = np.log(shapes[0] / shapes[1]), np.sqrt(np.sum(1 / shapes))
-    else:
-        normal = fit_item_gaussian(history, noise_std)
-        centre, spread = normal.loc, normal.scale
+    """Learns a mixture for rewards of this `likelihood` or, given `noise_std`, Gaussian ones."""
+    likelihood = gaussian_or(likelihood, noise_std)
     network = MixtureNetwork(
-        noise_std is None, float(centre), float(spread), round(history.weights().sum())
+        *_centre_and_spread(history, likelihood), round(history.weights().sum())
     )
     init_key, train_key = jax.random.split(key)
 
-    def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
-        prior: Any = network.apply(params, items.features)
-        return -prior.given(items.rates, items.trials, noise_std)[1].mean()
+    def loss(params: Params, key: jax.Array, items: ItemHistory) -> jax.Array:
+        prior = MixturePrior(params, network, likelihood).before_rewards(items.features)
+        return -likelihood.posterior(prior, Seen(items.rates, items.trials))[1].mean()
 
-    params = jax.jit(network.init)(init_key, history.features[:1])
+    params = jax.jit(network.init, static_argnums=2)(
+        init_key, history.features[:1], likelihood.family
+    )
     params, curve = train_on_items(train_key, loss, params, history, config, progress)
-    return MixturePrior(params, network, noise_std), curve
+    return MixturePrior(params, network, likelihood), curve
+
+
+def _centre_and_spread(history: ItemHistory, likelihood: Likelihood) -> tuple[float, float]:
+    """Of the best single component of the likelihood's family, on its unconstrained scale."""
+    if likelihood.family is BetaMarginals:
+        single = fit_beta_prior(history)
+        return math.log(single.alpha / single.beta), math.sqrt(1 / single.alpha + 1 / single.beta)
+    normal = fit_item_gaussian(history, history.reward_std(likelihood))
+    return float(normal.loc), float(normal.scale)
+
+
+MIXTURE_NN = PriorRecipe(
+    "mixture_nn",
+    ITEMS,
+    lambda inputs: on_items(partial(fit_mixture_prior, likelihood=inputs.likelihood))(inputs),
+    (MixturePrior, MixtureNetwork),
+    DEFAULT_TRAINING,
+    default_for=Kind(Form.ITEMS),
+)

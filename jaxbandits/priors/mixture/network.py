@@ -5,8 +5,6 @@ import jax
 import jax.numpy as jnp
 
 from jaxbandits.core.marginals.base import Marginals
-from jaxbandits.core.marginals.beta import BetaMarginals, mixture_from
-from jaxbandits.core.marginals.gaussian import GaussianMarginals
 from jaxbandits.priors.training.layers import FeatureLayer, Head
 
 _WIDE_SHARE = 0.002
@@ -15,13 +13,12 @@ _IMAGINED_ITEMS = 50
 
 
 class MixtureNetwork(nn.Module):
-    """From an item's features `[..., D]` to a mixture over its mean, `[M + 2, ...]`.
+    """From an item's features `[..., D]` to a `family`'s mixture over its mean, `[M + 2, ...]`.
 
     The last two components are fixed. One ignores the features, and weighs more the shorter the
     history. The other is light and wide, so that an item unlike all others is still learned.
 
     Attributes:
-        binary: Betas for binary rewards, or Gaussians.
         centre: Of the history's means; for binary rewards, of their log odds.
         spread: Their standard deviation, likewise.
         history_size: The items that it learns from. Few cannot justify a narrow component.
@@ -29,7 +26,6 @@ class MixtureNetwork(nn.Module):
         width: Units per hidden layer.
     """
 
-    binary: bool = True
     centre: float = 0.0
     spread: float = 1.0
     history_size: int = 1000
@@ -37,7 +33,7 @@ class MixtureNetwork(nn.Module):
     width: int = 50
 
     @nn.compact
-    def __call__(self, features: jax.Array) -> Marginals:
+    def __call__(self, features: jax.Array, family: type[Marginals]) -> Marginals:
         hidden = FeatureLayer(self.width)(features)
         outputs = Head(depth=2, outputs=3 * self.components + 1)(hidden)
         logits, offset, log_std = jnp.split(outputs[1:], 3)
@@ -53,15 +49,8 @@ class MixtureNetwork(nn.Module):
         zeros = jnp.zeros_like(learned[0, :1])
         logits = jnp.concatenate([learned[0] + jnp.log1p(-doubt), zeros + jnp.log(doubt)])
         loc, log_std = (jnp.concatenate([part, zeros]) for part in learned[1:])
-        fitted = mixture_from(
-            logits, self.centre + self.spread * loc, jnp.log(self.spread) + log_std, self.binary
+        fitted = family.from_unconstrained(
+            logits, self.centre + self.spread * loc, jnp.log(self.spread) + log_std
         )
-
-        wide: Marginals = (
-            BetaMarginals.single(ones, ones)
-            if self.binary
-            else GaussianMarginals.single(
-                self.centre * ones, (_WIDE_SPREADS * self.spread) ** 2 * ones
-            )
-        )
+        wide = family.vague(self.centre * ones, _WIDE_SPREADS * self.spread)
         return fitted.mixed_with(wide, jnp.log1p(-_WIDE_SHARE), jnp.log(_WIDE_SHARE))

@@ -1,6 +1,6 @@
 """A network from an item's features to a mixture, whose posterior is in closed form."""
 
-from typing import Any
+from typing import Self
 
 import flax.linen as nn
 import jax
@@ -8,48 +8,56 @@ import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.policy import State
 from jaxbandits.core.prior import Prior
+from jaxbandits.core.pytree import Params
 
 
 class MixturePrior(Prior):
-    """Independent items, each with a mixture of Betas, or of Gaussians for real-valued rewards.
+    """Independent items, each with a mixture of its likelihood's family.
 
     As a sequence model it is exactly exchangeable, so PS-AR's generated rewards collapse to one
     draw from the posterior.
 
     Attributes:
         params: The network's variables.
-        network: Maps features `[K, D]` to `Marginals` `[M, K]`.
-        noise_std: The assumed standard deviation of a real-valued reward; None for binary ones.
+        network: Maps features `[K, D]` and a family to `Marginals` `[M, K]`.
+        likelihood: The rewards to assume.
     """
 
-    params: Any
+    params: Params
     network: nn.Module = struct.field(pytree_node=False)
-    noise_std: float | jax.Array | None = None
+    likelihood: Likelihood = BERNOULLI
+
+    def assuming(self, likelihood: Likelihood) -> Self:
+        return self.replace(likelihood=likelihood)
+
+    def before_rewards(self, features: jax.Array) -> Marginals:
+        """The mixtures `[M, K]` of items with these features `[K, D]`."""
+        return self.network.bind(self.params)(features, self.likelihood.family)
 
     def build_cache(self, state: State) -> tuple[Marginals, jax.Array]:
         """The prior, and the posterior's log weights."""
-        prior: Any = self.network.apply(self.params, state.arms.features)
-        posterior, _ = prior.given(state.evidence.mean, state.evidence.count, self.noise_std)
-        return prior, posterior.log_weights
+        prior = self.before_rewards(state.arms.features)
+        return prior, self.likelihood.posterior(prior, state.evidence.seen)[0].log_weights
 
     def update_cache(
         self, state: State, arm: ArrayLike, reward: ArrayLike
     ) -> tuple[Marginals, jax.Array]:
-        """Bayes' rule on the pulled arm's weights, which needs no gamma functions."""
+        """Bayes' rule on the pulled arm's weights alone."""
         prior, log_weights = state.cache
-        own = self.marginals(state).of_arm(arm)
-        updated = jax.nn.log_softmax(
-            own.log_weights + own.component_predictive(reward, self.noise_std)
-        )
+        added = state.evidence.add(arm, reward, self.likelihood.statistics(reward))
+        before, after = state.evidence.seen.of_arms(arm), added.seen.of_arms(arm)
+        surprise = self.likelihood.surprise(prior.of_arm(arm), before, after, reward)
+        updated = jax.nn.log_softmax(log_weights[:, arm] + surprise)
         return prior, jnp.where(jnp.arange(state.arms.size) == arm, updated[:, None], log_weights)
 
     def marginals(self, state: State) -> Marginals:
         prior, log_weights = state.cache
-        mean, count = state.evidence.mean, state.evidence.count
-        return prior.component_update(mean, count, self.noise_std)[0].replace(
+        return self.likelihood.update(prior, state.evidence.seen)[0].replace(
             log_weights=log_weights
         )
 

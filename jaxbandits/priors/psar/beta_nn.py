@@ -1,19 +1,19 @@
 """The Beta-Bernoulli NN (E.1) in closed form, trained by each item's exact marginal likelihood."""
 
-from typing import Any
-
 import chex
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
 
 from jaxbandits.core.history import ItemHistory
-from jaxbandits.core.marginals.beta import beta_binomial_log_pmf
+from jaxbandits.core.kinds import BINARY_ITEMS
+from jaxbandits.core.likelihoods.bernoulli import beta_binomial_log_pmf
 from jaxbandits.core.policy import State
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.priors.beta import ConjugateBeta, fit_beta_prior
 from jaxbandits.priors.psar.networks import BetaBernoulliNN
+from jaxbandits.priors.recipe import PriorRecipe, on_items
 from jaxbandits.priors.training.items import train_on_items
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve
 
@@ -30,12 +30,12 @@ class NeuralBetaPrior(ConjugateBeta):
         network: Its `encode` maps features `[K, D]` to (alpha `[K]`, beta `[K]`).
     """
 
-    params: Any
-    network: nn.Module = struct.field(pytree_node=False)
+    params: Params
+    network: BetaBernoulliNN = struct.field(pytree_node=False)
 
-    def build_cache(self, state: State) -> Any:
+    def build_cache(self, state: State) -> tuple[jax.Array, jax.Array]:
         chex.assert_rank(state.arms.features, 2)
-        return self.network.apply(self.params, state.arms.features, method="encode")
+        return self.network.bind(self.params).encode(state.arms.features)
 
 
 def fit_neural_beta_prior(
@@ -52,16 +52,23 @@ def fit_neural_beta_prior(
     is the marginal likelihood of its counts. No sequences need be drawn.
     """
     init_key, train_key = jax.random.split(key)
-    training, _ = history.split()
     # Without features nothing is left to learn, so nothing need be kept back for validation.
-    single = fit_beta_prior(training if history.features.shape[1] else history)
+    single = fit_beta_prior(history.learnable() if history.features.shape[1] else history)
     network = BetaBernoulliNN(width=width, base=(float(single.alpha), float(single.beta)))
 
-    def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
-        shapes: Any = network.apply(params, items.features, method="encode")
-        alpha, beta = shapes
+    def loss(params: Params, key: jax.Array, items: ItemHistory) -> jax.Array:
+        alpha, beta = network.bind(params).encode(items.features)
         return -jnp.mean(beta_binomial_log_pmf(alpha, beta, items.successes, items.trials))
 
-    params = network.init(init_key, training.features[:1], method="encode")
-    params, curve = train_on_items(train_key, loss, params, history, config, progress)
+    start = network.init(init_key, history.features[:1], method="encode")
+    params, curve = train_on_items(train_key, loss, start, history, config, progress)
     return NeuralBetaPrior(params, network), curve
+
+
+BETA_NN = PriorRecipe(
+    "beta_nn",
+    BINARY_ITEMS,
+    on_items(fit_neural_beta_prior),
+    (NeuralBetaPrior, BetaBernoulliNN),
+    DEFAULT_TRAINING,
+)

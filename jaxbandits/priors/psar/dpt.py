@@ -1,7 +1,5 @@
 """The decision-pretrained transformer, on the network and the random histories of E.6."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import optax
@@ -9,9 +7,14 @@ from flax import struct
 
 from jaxbandits.core.evidence import Evidence
 from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.kinds import BINARY_ITEMS
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.policy import Arms, Policy, State
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.priors.psar.networks import FlexibleNN, SequenceModel
+from jaxbandits.priors.recipe import PriorRecipe, on_items
 from jaxbandits.priors.training.items import train_on_items
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve
 
@@ -28,18 +31,21 @@ class DPT(Policy):
         network: Gives each arm's logit from its own features and counts.
     """
 
-    params: Any
+    params: Params
     network: SequenceModel = struct.field(pytree_node=False)
 
+    @property
+    def likelihood(self) -> Likelihood:
+        return BERNOULLI
+
     def init(self, arms: Arms, evidence: Evidence | None = None) -> State:
-        encoding = self.network.apply(self.params, arms.features, method="encode")
+        encoding = self.network.bind(self.params).encode(arms.features)
         return super().init(arms, evidence).replace(cache=encoding)
 
     def estimates(self, key: jax.Array, state: State) -> jax.Array:
         """The logits of being the best arm."""
         counts = state.evidence.total, state.evidence.count
-        logits: Any = self.network.apply(self.params, state.cache, *counts, method="next_logit")
-        return logits
+        return self.network.bind(self.params).next_logit(state.cache, *counts)
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
         return self.estimates(key, state) + jax.random.gumbel(key, (state.arms.size,))
@@ -83,7 +89,7 @@ def fit_dpt(
     model = network or FlexibleNN(anchored=False)
     init_key, train_key = jax.random.split(key)
 
-    def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
+    def loss(params: Params, key: jax.Array, items: ItemHistory) -> jax.Array:
         size = min(num_arms, len(items))
         count = len(items) // size
         rates, features = (
@@ -99,3 +105,8 @@ def fit_dpt(
     params = jax.jit(model.init)(init_key, history.features[0], jnp.zeros(()), jnp.zeros(()))
     params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return DPT(params, model), curve
+
+
+DPT_NETWORK = PriorRecipe(
+    "dpt", BINARY_ITEMS, on_items(fit_dpt), (DPT, FlexibleNN), DEFAULT_TRAINING
+)

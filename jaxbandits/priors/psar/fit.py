@@ -1,16 +1,17 @@
 """Pretraining a sequence model on past items (Algorithm 2 of the autoregressive paper)."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.kinds import BINARY_ITEMS
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.priors.psar.networks import FlexibleNN, SequenceModel
 from jaxbandits.priors.psar.prior import AutoregressivePrior
 from jaxbandits.priors.psar.resampling import Resampling, next_reward_loss, resample_sequences
+from jaxbandits.priors.recipe import PriorRecipe, on_items
 from jaxbandits.priors.training.items import train_on_items
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve
 
@@ -51,7 +52,7 @@ def fit_autoregressive_prior(
     init_key, train_key = jax.random.split(key)
     history = history.pooled()
 
-    def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
+    def loss(params: Params, key: jax.Array, items: ItemHistory) -> jax.Array:
         sequence_key, position_key = jax.random.split(key)
         spacing = jax.random.uniform(position_key, (_SCORED_POSITIONS, len(items)))
         trials = jnp.minimum(((length + 1) ** spacing - 1).astype(jnp.int32), length - 1)
@@ -60,10 +61,19 @@ def fit_autoregressive_prior(
             jnp.take_along_axis(counts, trials[:, None], axis=0)
             for counts in (sequences.seen, sequences.left)
         )
-        logit: Any = model.apply(params, items.features, seen[:, 1], trials.astype(jnp.float32))
+        logit = model.bind(params)(items.features, seen[:, 1], trials.astype(jnp.float32))
         return next_reward_loss(logit, left[:, 0], left[:, 1])
 
     first = history.take(np.arange(1))
     params = jax.jit(model.init)(init_key, first.features, first.successes, first.trials)
     params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return AutoregressivePrior(params, model), curve
+
+
+FLEXIBLE_NN = PriorRecipe(
+    "flexible_nn",
+    BINARY_ITEMS,
+    on_items(fit_autoregressive_prior),
+    (AutoregressivePrior, FlexibleNN),
+    DEFAULT_TRAINING,
+)

@@ -16,7 +16,7 @@ from jaxbandits.priors.training.layers import FeatureLayer, Head, broadcastable,
 class SequenceModel(nn.Module):
     """Base of the models that PS-AR generates from."""
 
-    def encode(self, features: jax.Array) -> Any:
+    def encode(self, features: jax.Array) -> Any:  # Each model has its own form.
         """All that `next_logit` needs of the features `[..., D]`."""
         raise NotImplementedError
 
@@ -90,7 +90,9 @@ class BetaBernoulliNN(SequenceModel):
         alpha, beta = self.base
         return alpha * jnp.exp(log_strength + log_odds), beta * jnp.exp(log_strength - log_odds)
 
-    def next_logit(self, encoding: Any, successes: jax.Array, trials: jax.Array) -> jax.Array:
+    def next_logit(
+        self, encoding: tuple[jax.Array, jax.Array], successes: jax.Array, trials: jax.Array
+    ) -> jax.Array:
         return _predictive_logit(encoding[0], encoding[1], successes, trials)
 
 

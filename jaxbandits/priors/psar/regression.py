@@ -1,6 +1,6 @@
 """The paper's baselines that start from a regression of rates on features (E.4 and E.5)."""
 
-from typing import Any
+from functools import partial
 
 import flax.linen as nn
 import jax
@@ -10,11 +10,14 @@ import optax
 from flax import struct
 
 from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.kinds import BINARY_ITEMS
 from jaxbandits.core.policy import State
 from jaxbandits.core.prior import BinaryPrior
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.core.sampling import host_generator
 from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian
+from jaxbandits.priors.recipe import ItemFit, PriorRecipe, on_items
 from jaxbandits.priors.training.items import train_on_items
 from jaxbandits.priors.training.layers import FeatureLayer, Head, Layer
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve
@@ -59,11 +62,11 @@ class RateEnsemble(nn.Module):
 class _Regression(BinaryPrior):
     """Base of the priors whose cache is each member's predicted log odds, `[K, M]`."""
 
-    params: Any
+    params: Params
     network: RateEnsemble = struct.field(pytree_node=False)
 
-    def build_cache(self, state: State) -> Any:
-        return self.network.apply(self.params, state.arms.features)
+    def build_cache(self, state: State) -> jax.Array:
+        return self.network.bind(self.params)(state.arms.features)
 
 
 class NeuralLinear(_Regression):
@@ -118,7 +121,7 @@ def fit_ensemble(
     draws = host_generator(bootstrap_key).multinomial(size, np.full(size, 1 / size), model.members)
     uses = jnp.asarray(draws.T if model.members > 1 else np.ones((size, 1)))
 
-    def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
+    def loss(params: Params, key: jax.Array, items: ItemHistory) -> jax.Array:
         losses = optax.sigmoid_binary_cross_entropy(
             model.apply(params, items.features), items.rates[:, None]
         )
@@ -140,3 +143,15 @@ def fit_neural_linear(
     network = RateEnsemble(members=1)
     fitted, curve = fit_ensemble(key, history, network=network, config=config, progress=progress)
     return NeuralLinear(fitted.params, network), curve
+
+
+def _recipe(name: str, fit: ItemFit[_Regression]) -> PriorRecipe[_Regression]:
+    types = NeuralLinear, EnsemblePrior, RateEnsemble
+    return PriorRecipe(name, BINARY_ITEMS, on_items(fit), types, DEFAULT_TRAINING)
+
+
+NEURAL_LINEAR = _recipe("neural_linear", fit_neural_linear)
+ENSEMBLE = _recipe("ensemble", fit_ensemble)
+RANDOMIZED_ENSEMBLE = _recipe(
+    "randomized_ensemble", partial(fit_ensemble, network=RateEnsemble(prior_scale=1.0))
+)

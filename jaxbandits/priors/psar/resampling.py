@@ -38,7 +38,7 @@ def resample_sequences(
     without replacement and stops when the trials run out, which has no such bias.
     """
     if resampling not in ("shuffle", "bootstrap"):
-        raise InputError(f'resampling must be "shuffle" or "bootstrap", not {resampling!r}')
+        raise InputError(f'`resampling` must be "shuffle" or "bootstrap", not {resampling!r}')
     counts = items.outcome_counts.T
 
     def left_after(seen: jax.Array) -> jax.Array:

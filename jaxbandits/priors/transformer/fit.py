@@ -1,14 +1,15 @@
 """Pretraining the transformer, with or without contexts (Algorithm 4)."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core.history import ContextualHistory, ItemHistory
+from jaxbandits.core.kinds import BINARY_ITEMS, CONTEXTS
 from jaxbandits.core.progress import Progress, silent
+from jaxbandits.core.pytree import Params
 from jaxbandits.priors.psar.resampling import Resampling, next_reward_loss, resample_sequences
+from jaxbandits.priors.recipe import PriorRecipe, on_items
 from jaxbandits.priors.training.items import train_on_items
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve
 from jaxbandits.priors.transformer.network import OutcomeTransformer
@@ -44,11 +45,24 @@ def fit_transformer_prior(
     model = network or OutcomeTransformer(num_contexts=len(shares))
     init_key, train_key = jax.random.split(key)
 
-    def loss(params: Any, key: jax.Array, items: ItemHistory) -> jax.Array:
+    def loss(params: Params, key: jax.Array, items: ItemHistory) -> jax.Array:
         outcomes, _, left = resample_sequences(key, items, training_length, resampling)
-        logits: Any = jax.vmap(model.apply, (None, 0, 1), 2)(params, items.features, outcomes[:-1])
+        logits = jax.vmap(lambda *item: model.bind(params)(*item), (0, 1), 2)(
+            items.features, outcomes[:-1]
+        )
         return next_reward_loss(logits, left[:, 0::2], left[:, 1::2])
 
     params = jax.jit(model.init)(init_key, history.features[0], np.zeros(1, np.int32))
     params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return TransformerPrior(params, shares, model, training_length), curve
+
+
+TRANSFORMER = PriorRecipe(
+    "transformer",
+    BINARY_ITEMS,
+    on_items(fit_transformer_prior),
+    (TransformerPrior, OutcomeTransformer),
+    DEFAULT_TRAINING,
+    default_for=CONTEXTS,
+    reads_order=True,
+)

@@ -1,6 +1,6 @@
 """A transformer as a prior: Thompson sampling on it is PS-AR with contexts (Algorithm 5)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.evidence import Evidence
 from jaxbandits.core.policy import Arms, State
 from jaxbandits.core.prior import BinaryPrior
+from jaxbandits.core.pytree import Params
 from jaxbandits.priors.transformer.network import Memory, OutcomeTransformer
 
 
@@ -47,7 +48,7 @@ class TransformerPrior(BinaryPrior):
         horizon: T. Rewards of later rounds are not read.
     """
 
-    params: Any
+    params: Params
     context_shares: jax.Array
     network: OutcomeTransformer = struct.field(pytree_node=False)
     horizon: int = struct.field(pytree_node=False, default=100)
@@ -73,21 +74,21 @@ class TransformerPrior(BinaryPrior):
         slots = self.horizon + 1
 
         def start(features: jax.Array) -> _Row:
-            logits, memories = self.network.apply(self.params, features, slots, method="start")
-            return _Row(logits, memories, jnp.arange(slots) == 0, jnp.zeros_like(logits))  # type: ignore[arg-type]
+            logits, memories = self.network.bind(self.params).start(features, slots)
+            return _Row(logits, memories, jnp.arange(slots) == 0, jnp.zeros_like(logits))
 
         return _Table(jax.vmap(start)(state.arms.features), jnp.zeros(slots, jnp.int32))
 
     def _fill(self, row: _Row, slot: jax.Array, context: jax.Array, reward: ArrayLike) -> _Row:
         """The row with this reward in `slot`, unless the slot already has one."""
         outcome = 2 * context + jnp.asarray(reward, jnp.int32)
-        logits, memories = self.network.apply(
-            self.params, outcome, row.memories, row.filled, slot, method="extend"
+        logits, memories = self.network.bind(self.params).extend(
+            outcome, row.memories, row.filled, slot
         )
         is_new = ~row.filled[slot]
         return _Row(
             logits=jnp.where(is_new, logits, row.logits),
-            memories=memories,  # type: ignore[arg-type]
+            memories=memories,
             filled=row.filled | (jnp.arange(len(row.filled)) == slot),
             successes=row.successes + is_new * reward * jax.nn.one_hot(context, len(logits)),
         )

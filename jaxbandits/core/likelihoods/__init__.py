@@ -1,0 +1,1 @@
+"""Likelihoods: a file per kind of reward."""

@@ -1,0 +1,77 @@
+"""What a named policy is: the data that it suits, the prior that it needs, and how to build it."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar, cast
+
+from jaxbandits.core.history import History
+from jaxbandits.core.kinds import ANYTHING, NOTHING, Kind
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.policy import Policy
+from jaxbandits.core.prior import Prior
+from jaxbandits.priors.learner import Learner
+from jaxbandits.priors.recipe import PriorRecipe
+
+P = TypeVar("P", bound=Prior | Policy)
+
+
+class Setting(NamedTuple):
+    """All that a policy may be built from, besides its prior.
+
+    Attributes:
+        horizon: Rounds per run.
+        history: The past.
+        likelihood: The rewards to assume, in the history's unit.
+        true_prior: The problem's, for the oracle alone.
+    """
+
+    horizon: int
+    history: History
+    likelihood: Likelihood
+    true_prior: Callable[[], Prior]
+
+
+@dataclasses.dataclass(frozen=True)
+class PolicyRecipe(Generic[P]):
+    """One named policy.
+
+    Attributes:
+        name: For `compare --policies`.
+        priors: It takes the first of these that suits the data. A prior that is not learned, or
+            none, is left to `build`.
+        build: Makes the policy from that prior, if there is one.
+        suits: The data that it can play, as far as its priors do not say.
+        default_for: The data on which `compare` plays it unless told otherwise.
+        is_learned: Whether its prior goes beyond one simple distribution per arm.
+        counterparts: The same rule on a simple prior, so that the rule's gain is not credited to
+            the network. Whichever suits the data is always played beside it.
+        seconds: Roughly, per decision on 2 cores, from the arms and the horizon. These are
+            constants, so that one command picks the same policies on every machine.
+        objection: Any other reason not to play it by default.
+    """
+
+    name: str
+    priors: Sequence[PriorRecipe[P]]
+    build: Callable[[P, Setting], Policy]
+    suits: Kind = ANYTHING
+    default_for: Kind = NOTHING
+    is_learned: bool = True
+    counterparts: Sequence["PolicyRecipe"] = ()
+    seconds: Callable[[int, int], float] = lambda arms, horizon: 0.0
+    objection: Callable[[History], str | None] = lambda history: None
+
+    def prior_for(self, kind: Kind) -> PriorRecipe[P] | None:
+        """The prior to learn for this kind of data."""
+        return next((prior for prior in self.priors if prior.suits.covers(kind)), None)
+
+    def plays(self, kind: Kind) -> bool:
+        """Whether it suits this kind of data."""
+        return self.suits.covers(kind) and (not self.priors or self.prior_for(kind) is not None)
+
+    def policy(self, learner: Learner, setting: Setting) -> Policy:
+        """Learns what is missing. The prior assumes the setting's rewards."""
+        recipe = self.prior_for(learner.kind)
+        prior = recipe and learner.learn(recipe).prior
+        if isinstance(prior, Prior):
+            prior = prior.assuming(setting.likelihood)
+        return self.build(cast(P, prior), setting)

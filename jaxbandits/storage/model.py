@@ -1,0 +1,52 @@
+"""A learned prior, with all that is needed to use it again."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxbandits.core.history import History
+from jaxbandits.core.policy import Policy
+from jaxbandits.core.prior import Prior
+from jaxbandits.data.encoding import Encoding
+from jaxbandits.priors.training.loop import TrainingCurve
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """How a model was made, so that it can be made again from other rows.
+
+    Attributes:
+        recipe: The prior that was asked for, such as "best"; by default the model's own kind.
+        train_steps: Like the rest, the argument of `fit` of this name.
+    """
+
+    recipe: str | None = None
+    train_steps: int | None = None
+    half_life: float | None = None
+    pulls_per_cell: float | None = None
+    encoder_learning_rate: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """What `fit` returns, and `jaxbandits train` saves.
+
+    Attributes:
+        kind: The prior's name in the catalogue, such as "diffusion".
+        prior: Works in the standard unit of `encoding`.
+        encoding: See `Encoding`.
+        problem: The built-in problem that it was trained on, or None for a table.
+        trained_on: Fingerprints of the table's rows that it saw, so that none is used to test it.
+        curve: The losses during training, for priors that have a network.
+        examples: A few validation rows, without names, for `inspect_model`.
+        settings: See `Settings`.
+    """
+
+    kind: str
+    prior: Prior | Policy
+    encoding: Encoding
+    problem: str | None
+    trained_on: np.ndarray
+    curve: TrainingCurve | None
+    examples: History
+    settings: Settings = Settings()

@@ -1,0 +1,66 @@
+"""From a table, or a study, to a model."""
+
+import dataclasses
+from typing import Unpack
+
+import numpy as np
+
+from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.progress import ProgressFactory, all_silent
+from jaxbandits.priors.catalog import BEST
+from jaxbandits.priors.learner import Learner
+from jaxbandits.priors.recipe import PriorRecipe
+from jaxbandits.storage.model import Model
+from jaxbandits.workflow.study import Study
+from jaxbandits.workflow.table_encoding import Table
+from jaxbandits.workflow.table_study import TableOptions, study_of_table
+
+_EXAMPLE_TASKS, _EXAMPLE_ITEMS = 40, 240
+
+
+def fit(
+    table: Table,
+    kind: str | PriorRecipe = BEST.name,
+    *,
+    seed: int = 0,
+    train_steps: int | None = None,
+    progress: ProgressFactory = all_silent,
+    **options: Unpack[TableOptions],
+) -> Model:
+    """Learns a prior from every row of a table: `study_of_table`, then `train_model`.
+
+    Args:
+        table: From `read_table` or a table's `from_arrays`.
+        kind: A prior by name, or your own recipe; by default the best for this table.
+        seed: For training.
+        train_steps: Replaces the most gradient steps that a network takes.
+        progress: Opens a progress report.
+        options: As `study_of_table` takes them, such as `minimize` and `noise_std`.
+    """
+    options.setdefault("test_fraction", 0.0)
+    study = study_of_table(table, seed=seed, progress=progress, **options)
+    return train_model(study, kind, seed=seed, train_steps=train_steps, progress=progress)
+
+
+def train_model(
+    study: Study,
+    kind: str | PriorRecipe = BEST.name,
+    *,
+    seed: int = 0,
+    train_steps: int | None = None,
+    progress: ProgressFactory = all_silent,
+) -> Model:
+    """Learns a prior from the study's history, as `compare` would with this seed. See `fit`."""
+    fitted = Learner(study.history, study.likelihood, seed, train_steps, progress).learn(kind)
+    recipe = kind if isinstance(kind, str) else kind.name
+    settings = dataclasses.replace(study.settings, recipe=recipe, train_steps=train_steps)
+    rows = study.history.split()[1]
+    rows, count = (
+        (rows.pooled(), _EXAMPLE_ITEMS) if isinstance(rows, ItemHistory) else (rows, _EXAMPLE_TASKS)
+    )
+    examples = rows.take(np.unique(rows.representative_rows(count)))
+    encoding = study.encoding
+    if study.name is None and not len(study.trained_on):  # Made by hand, so in its problem's unit.
+        encoding = dataclasses.replace(encoding, likelihood=study.likelihood)
+    source = encoding, study.name, study.trained_on
+    return Model(fitted.kind, fitted.prior, *source, fitted.curve, examples, settings)

@@ -1,0 +1,64 @@
+"""Every named experiment, along the route of the committed results but at toy size."""
+
+import csv
+import dataclasses
+import inspect
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import jaxbandits as jb
+from jaxbandits.reproduction.named import EXPERIMENTS
+
+SMALLEST = {"horizon": 6, "runs": 4, "tasks": 8, "draws": 5, "count": 8}
+
+
+class Toy(jb.Workspace):
+    def learner(self, study, quick_steps=None):
+        learner = super().learner(study)
+        learner.train_steps = 2
+        return learner
+
+    def piece(self, label, function, *args, **kwargs):
+        call = inspect.signature(function).bind(*args, **kwargs)
+        call.apply_defaults()
+        given = call.arguments
+        given |= {name: min(given[name], size) for name, size in SMALLEST.items() if name in given}
+        if "rounds" in given:
+            given["rounds"] = np.minimum(given["rounds"], 6).tolist()
+        if "config" in given:
+            given["config"] = dataclasses.replace(given["config"], steps=2)
+        return super().piece(label, function, **given)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Made-up tables in the forms of the real ones."""
+    folder, random = tmp_path_factory.mktemp("experiments"), np.random.default_rng(0)
+    tasks = [["task", *"abcd"], *([f"t{i}", *random.uniform(size=4)] for i in range(24))]
+    news = [["clickability_test_id", "test_week", "headline", "impressions", "clicks"]]
+    news += [[i // 2, 201450, f"Story {i}", 200, random.integers(1, 20)] for i in range(120)]
+    for name, rows in (("oboe_errors.csv", tasks), ("upworthy.csv", news)):
+        with (folder / name).open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+    return folder
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_it_runs_and_reports_finite_figures(name, folder, monkeypatch):
+    def embed(texts, encoder, progress):
+        return np.array([[len(text), ord(text[-1])] for text in texts], np.float32)
+
+    monkeypatch.setattr("jaxbandits.data.encoding.embed_texts", embed)
+    monkeypatch.setattr(
+        "jaxbandits.data.encoding.load_encoder", lambda _: SimpleNamespace(identity="")
+    )
+    monkeypatch.setattr("jaxbandits.workflow.built_in._PAST_TASKS", 60)
+    data = folder if name == "headline" else folder / "upworthy.csv"
+    report = jb.reproduce(name, Toy(folder / "pieces", "reduced", data=data))
+    assert report.files[f"{name}.png"].startswith(b"\x89PNG")
+    assert all(file.startswith(name) for file in report.files)
+    figures = [value for row in report.rows for value in row.values() if not isinstance(value, str)]
+    assert figures
+    assert np.isfinite(figures).all()

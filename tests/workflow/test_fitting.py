@@ -1,0 +1,136 @@
+"""`fit` learns from every row, and `compare` never tests a model on one that it learned from."""
+
+import ast
+import dataclasses
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+import jaxbandits as jb
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+
+
+def drifting():
+    """The second arm was the worse for sixty days, and the better for the last twenty."""
+    means = np.where(np.arange(80)[:, None] < 60, [11, 10], [10, 11])
+    noise = np.random.default_rng(0).normal(0, 0.1, (80, 2))
+    return jb.TaskTable.from_arrays(means + noise, ["old", "new"], time=np.arange(80))
+
+
+def items(count, **described):
+    random = np.random.default_rng(1)
+    return jb.ItemTable.from_arrays(
+        random.binomial(500, random.beta(4, 36, count)), [500] * count, **described
+    )
+
+
+def test_the_newest_rows_are_learned_from():
+    model = jb.fit(drifting(), noise_std=1, half_life=5, train_steps=200)
+    assert len(model.trained_on) == 80
+    assert jb.Bandit(model, seed=0).summary()[1]["p_best"] > 0.8
+
+
+def test_a_few_items_are_enough_to_fit_and_to_compare():
+    assert len(jb.fit(items(30), "beta").trained_on) == 30
+    assert len(jb.fit(items(30), "beta", play_groups=True).trained_on) == 30
+    comparison = jb.compare(items(30), ["even_split"], horizon=8, runs=2)
+    assert comparison.notes == ["Every run plays the same 8 held-out items."]
+
+
+@pytest.mark.parametrize("kind", ["gaussian_mixture", "full_gaussian", "diagonal_gaussian"])
+def test_a_fit_without_a_network_counts_the_validation_tasks(kind):
+    table = jb.TaskTable.from_arrays(np.random.default_rng(0).normal(size=(18, 2)))
+    beliefs = jb.Bandit(jb.fit(table, kind, noise_std=1)).summary()
+    assert_allclose([row["mean"] for row in beliefs], table.means.mean(axis=0), atol=1e-5)
+
+
+def test_a_network_learns_what_only_its_validation_items_show():
+    random, group = np.random.default_rng(0), np.arange(600)
+    is_validation = jb.ItemHistory.of(group * 0, group + 1).in_validation()
+    size, is_rare = random.normal(size=600), is_validation & (group % 3 == 0)
+    clicks = random.binomial(400, special.expit(size - 2 + 2 * is_rare))
+    table = jb.ItemTable.from_arrays(clicks, [400] * 600, {"size": size, "rare": is_rare})
+    bandit = jb.Bandit(jb.fit(table, "beta_nn", train_steps=500), {"new": {"size": 0, "rare": 1}})
+    assert bandit.summary()[0]["mean"] > 0.35  # It is 0.5, and 0.12 for any other item.
+
+
+def regrets(table, **options):
+    comparison = jb.compare(table, ["gts_diag"], horizon=20, runs=10, **options)
+    return comparison.results["gts_diag"].regret, " ".join(comparison.notes)
+
+
+def test_a_model_that_saw_every_row_is_refitted_with_its_settings():
+    table, options = (
+        drifting(),
+        {"noise_std": 1, "half_life": 5, "minimize": True, "pulls_per_cell": 4},
+    )
+    refitted, notes = regrets(table, model=jb.fit(table, "diagonal_gaussian", **options))
+    assert "refitted without the held-out rows" in notes
+    assert_array_equal(refitted, regrets(table, **options)[0])
+
+
+def test_a_model_is_used_as_it_is_on_rows_that_it_never_saw():
+    table = drifting()
+    model = jb.fit(table, "diagonal_gaussian", noise_std=1, test_fraction=0.25)
+    sure_of_new = model.prior.replace(loc=np.array([-9.0, 9.0]))
+    played, notes = regrets(table, model=dataclasses.replace(model, prior=sure_of_new))
+    assert (notes, played.max()) == ("", 0)
+    assert "refitted" in regrets(table, model=model, split=(np.arange(20, 80), np.arange(20)))[1]
+
+
+def test_a_refit_reads_only_the_models_features():
+    model = jb.fit(items(60, features={"a": np.arange(60)}, names=np.arange(60)), "beta")
+    wider = items(60, features={"a": np.arange(60), "b": np.ones(60)}, names=np.arange(60))
+    assert jb.study_of_table(wider, model=model).encoding.features.names == ["a"]
+    with pytest.raises(jb.InputError, match="needs 'a' among the `columns"):
+        jb.study_of_table(items(60), model=model)
+
+
+def test_history_and_held_out_rows_share_nothing():
+    study = jb.study_of_table(items(80, group=np.arange(80) // 2))
+    assert (len(study.history), len(study.problem.items)) == (60, 20)
+    assert not np.intersect1d(study.history.group, study.problem.items.group).size
+
+
+def test_a_recipe_from_outside_the_package_is_fitted_and_played():
+    recipe = jb.PriorRecipe(
+        "flat", jb.Kind(jb.Form.ITEMS), lambda inputs: jb.Fitted(jb.BetaPrior())
+    )
+    model = jb.fit(items(80), recipe, test_fraction=0.25)
+    played = jb.compare(items(80), ["thompson", "beta_ts"], model=model, horizon=20, runs=8).results
+    assert model.kind == "flat"
+    assert_array_equal(played["thompson"].regret, played["beta_ts"].regret)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: jb.fit(drifting()), "give `noise_std`"),
+        (lambda: jb.fit(drifting(), noise_std=-1), "`noise_std` must be positive"),
+        (lambda: jb.fit(drifting(), "beta", noise_std=1), "no prior 'beta' for tasks"),
+        (lambda: jb.fit(drifting(), likelihood=BERNOULLI), "`likelihood` is for rewards of 0 or 1"),
+        (lambda: jb.fit(items(30), noise_std=1), "do not apply to rewards of 0 or 1"),
+        (lambda: jb.fit(items(30), half_life=3), "needs `columns.time`"),
+        (lambda: jb.fit(items(30), train_steps=0), "`train_steps` must be positive"),
+        (lambda: jb.fit("table.csv"), "`table` must come from read_table"),
+        (lambda: jb.compare(items(30), arms=9), "cannot fill 9 `arms`"),
+        (
+            lambda: jb.compare(jb.study_of_table(items(30)), minimize=True),
+            "`minimize` is for a table",
+        ),
+    ],
+)
+def test_errors_name_arguments(call, message):
+    with pytest.raises(jb.InputError, match=re.escape(message)):
+        call()
+
+
+def test_no_message_of_the_library_names_a_flag():
+    package = Path(jb.__file__).parent
+    for path in set(package.rglob("*.py")) - set(package.glob("benchmark/*.py")):
+        raised = [n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.Raise)]
+        assert not [node.lineno for node in raised if re.search(r"--\w", ast.unparse(node))], path
