@@ -123,7 +123,7 @@ class Run(Node):
     def step(self, index: jax.Array, carry: Carry) -> Carry:
         """Plays the round with this index, counted from 0."""
         policy, problem, task, keys = self.policy, self.problem, self.task, self.keys
-        context = problem.context(draws.fold_in(keys.contexts, index), task)
+        context = problem.context(draws.fold_in(keys.contexts, index), task).astype(jnp.int32)
         known = state = carry.state.replace(context=context)
         reported = carry.reported
         if reported is not None:

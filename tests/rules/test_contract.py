@@ -94,6 +94,17 @@ def test_contract(kind, name):
         policy.anything = 1
 
 
+@pytest.mark.parametrize(("kind", "name"), sorted(CASES))
+def test_saved_weights_play_in_64_bit_mode(kind, name):
+    policy, problem = built(kind, name)
+
+    def run(key):
+        return jb.play(policy, problem, problem.sample(key), jb.run_keys(key, 0), 6, 2)[0].regret
+
+    with jax.enable_x64():
+        assert jax.eval_shape(run, KEY).shape == (6,)
+
+
 def heeds_rewards(policy, problem):
     """Whether, of two arms that look alike, it chooses the one that paid more than the other."""
     features = problem.sample(KEY).arms.features

@@ -52,7 +52,7 @@ def test_the_index_explores_early_and_exploits_at_the_end():
 
 
 def test_a_rule_refuses_a_prior_that_cannot_serve_it():
-    with pytest.raises(jb.InputError, match="Gittins needs a prior with a `marginals` method"):
+    with pytest.raises(jb.InputError, match="Gittins needs a prior with marginals"):
         jb.Gittins(jb.AutoregressivePrior({}, jb.FlexibleNN()))
 
 
@@ -68,3 +68,20 @@ def test_jit_never_takes_one_class_of_policy_for_another():
     classes = [type("Numbered", (jb.UCB,), {"number": number}) for number in range(100)]
     shape_of = jax.jit(lambda policy: jnp.full(policy.number, policy.noise_std)).eval_shape
     assert [shape_of(kind(1.0)).size for kind in classes] == list(range(100))
+
+
+@pytest.mark.parametrize(("kappa", "weight"), [(None, 0.5 * 94), (3.0, 3.0 * 94)])
+def test_the_index_weighs_the_rounds_left_by_kappa(kappa, weight):
+    policy = jb.Gittins(jb.BetaPrior(), 100, kappa)
+    state = policy.init(ARMS, EVIDENCE)
+    expected = jb.gittins_index(policy.prior.marginals(state), weight).max()
+    assert policy.scores(KEY, state).max() == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_wrapper_provides_what_its_prior_does():
+    policy = jb.Gittins(jb.PerContext(jb.BetaPrior(), 2), 100)
+    state = policy.update(policy.init(ARMS).replace(context=1), 0, 1.0)
+    means = [policy.prior.marginals(state.replace(context=c)).mean[0] for c in (0, 1)]
+    assert_allclose(means, [1 / 2, 2 / 3])
+    with pytest.raises(jb.InputError, match="which PerContext lacks"):
+        jb.Gittins(jb.PerContext(jb.AutoregressivePrior({}, jb.FlexibleNN()), 2))

@@ -159,3 +159,21 @@ def test_the_standard_error_covers_the_choice_of_held_out_items(assert_mean):
         items, drawn = random.normal(size=100), random.integers(0, 100, (400, 5))
         variances.append(estimate(items[drawn].mean(axis=1), drawn).stderr ** 2)
     assert_mean(variances, 1 / 100 + 1 / 2000, slack=0.0005)
+
+
+def test_each_pull_draws_a_new_reward(assert_mean):
+    results = jb.simulate(KEY, jb.EvenSplit(), Fixed(jnp.full(2, 0.5)), horizon=40, runs=2000)
+    assert_mean((results.reward - 20) ** 2, 10)
+
+
+def test_rewards_return_at_the_end_of_each_batch():
+    problem = Fixed(jnp.array([0.0, 1.0]))
+    results = jb.simulate(KEY, jb.UCB(0.01), problem, horizon=100, runs=16, batch_size=50)
+    assert np.all(results.regret[:, 49] >= 10)
+    assert_allclose(results.regret[:, 49], results.regret[:, 99])
+
+
+def test_simple_regret_is_the_gap_of_the_recommended_arm():
+    policy = jb.HistoricalBest(jb.BetaPrior(jnp.array([9.0, 1.0]), 1.0))
+    results = jb.simulate(KEY, policy, Fixed(jnp.array([0.2, 0.7])), horizon=3, runs=2)
+    assert_allclose(results.simple_regret, 0.5)

@@ -18,10 +18,10 @@ clicks = random.binomial(50, random.beta(2, 3, 80))
 items = jb.ItemTable.from_arrays(clicks, [50] * 80, random.normal(size=(80, 1)))
 sizes = dict(horizon=30, runs=40, train_steps=20)
 results = {
-    **jb.compare(tasks, ["gittins", "diffts", "gts_full", "ucb"], noise_std=0.5, **sizes).results,
-    **jb.compare(items, ["thompson", "psar", "beta_ts"], batch_size=3, **sizes).results,
+    **jb.compare(tasks, ["gittins", "diffts"], noise_std=0.5, **sizes).results,
+    **jb.compare(items, ["thompson"], batch_size=3, **sizes).results,
 }
-bandit = jb.Bandit(jb.fit(tasks, "gaussian_mixture", noise_std=0.5, train_steps=2), seed=0)
+bandit = jb.Bandit(jb.fit(tasks, "diagonal_gaussian", noise_std=0.5), seed=0)
 for _ in range(3):
     bandit.update(bandit.choose(), 1.0)
 assert sum(bandit.choose_batch(9).values()) == 9 and len(bandit.summary()) == 4

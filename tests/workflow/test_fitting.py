@@ -45,7 +45,10 @@ def test_a_few_items_are_enough_to_fit_and_to_compare():
 def test_a_fit_without_a_network_counts_the_validation_tasks(kind):
     table = jb.TaskTable.from_arrays(np.random.default_rng(0).normal(size=(18, 2)))
     beliefs = jb.Bandit(jb.fit(table, kind, noise_std=1)).summary()
-    assert_allclose([row["mean"] for row in beliefs], table.means.mean(axis=0), atol=1e-5)
+    # Independent arms also count one imagined task, at the mean of all the cells.
+    imagined = [np.full(2, table.means.mean())] * (kind == "diagonal_gaussian")
+    expected = np.vstack([table.means, *imagined]).mean(axis=0)
+    assert_allclose([row["mean"] for row in beliefs], expected, atol=1e-5)
 
 
 def test_a_network_learns_what_only_its_validation_items_show():
@@ -54,7 +57,7 @@ def test_a_network_learns_what_only_its_validation_items_show():
     size, is_rare = random.normal(size=600), is_validation & (group % 3 == 0)
     clicks = random.binomial(400, special.expit(size - 2 + 2 * is_rare))
     table = jb.ItemTable.from_arrays(clicks, [400] * 600, {"size": size, "rare": is_rare})
-    bandit = jb.Bandit(jb.fit(table, "beta_nn", train_steps=500), {"new": {"size": 0, "rare": 1}})
+    bandit = jb.Bandit(jb.fit(table, train_steps=500), {"new": {"size": 0, "rare": 1}})
     assert bandit.summary()[0]["mean"] > 0.35  # It is 0.5, and 0.12 for any other item.
 
 
@@ -134,3 +137,10 @@ def test_no_message_of_the_library_names_a_flag():
     for path in set(package.rglob("*.py")) - set(package.glob("benchmark/*.py")):
         raised = [n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.Raise)]
         assert not [node.lineno for node in raised if re.search(r"--\w", ast.unparse(node))], path
+
+
+def test_a_saved_prior_takes_the_noise_that_the_comparison_assumes():
+    model = jb.fit(drifting(), "diagonal_gaussian", noise_std=1, test_fraction=0.25)
+    saved, _ = regrets(drifting(), model=model, assumed_noise_std=0.01)
+    assert_array_equal(saved, regrets(drifting(), noise_std=1, assumed_noise_std=0.01)[0])
+    assert not np.array_equal(saved, regrets(drifting(), model=model)[0])

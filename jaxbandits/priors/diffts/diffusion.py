@@ -180,7 +180,7 @@ def reverse_diffusion(
             kernel = reverse_kernel(schedule, noisy, clean, level)
         else:
             kernel = guided_kernel(schedule, noisy, clean, level, observations, approach=approach)
-        return kernel.sample(key), None
+        return kernel.sample(key).astype(noisy.dtype), None
 
     start = draws.normal(keys[0], tau.shape[1:])
     levels = jnp.arange(1, schedule.levels + 1)

@@ -176,7 +176,8 @@ class EvidenceDiffusionPrior(Prior):
                 shift=jnp.where(block.holds, rise / self._centre_and_scale[1], reading.shift),
                 share=jnp.where(block.holds, 1, reading.share),
             )
-            return (reading, jnp.where(block.holds, drawn, means)), None
+            revealed = reading, jnp.where(block.holds, drawn, means)
+            return jax.tree.map(lambda new, old: new.astype(old.dtype), revealed, known), None
 
         known = self.read(evidence), jnp.zeros_like(self.loc)
         small, large = _blocks(len(self.loc))
