@@ -9,6 +9,8 @@ from .core.kinds import Kind as Kind
 from .core.likelihoods.base import Likelihood as Likelihood
 from .core.likelihoods.bernoulli import BernoulliLikelihood as BernoulliLikelihood
 from .core.likelihoods.gaussian import GaussianLikelihood as GaussianLikelihood
+from .core.likelihoods.learned_noise import LearnedNoise as LearnedNoise
+from .core.likelihoods.revenue import Revenue as Revenue
 from .core.marginals.beta import BetaMarginals as BetaMarginals
 from .core.marginals.gaussian import GaussianMarginals as GaussianMarginals
 from .core.policy import Arms as Arms
@@ -56,6 +58,7 @@ from .priors.gaussian.mixture import GaussianMixture as GaussianMixture
 from .priors.gaussian.mixture_fit import fit_gaussian_mixture as fit_gaussian_mixture
 from .priors.mixture.fit import fit_mixture_prior as fit_mixture_prior
 from .priors.mixture.prior import MixturePrior as MixturePrior
+from .priors.mixture.shared_level import SharedLevel as SharedLevel
 from .priors.per_context import PerContext as PerContext
 from .priors.psar.beta_nn import NeuralBetaPrior as NeuralBetaPrior
 from .priors.psar.beta_nn import fit_neural_beta_prior as fit_neural_beta_prior

@@ -1,13 +1,15 @@
 """Reads the rewards so far, and prints the next arm or the split of the next batch.
 
 The log is the only state. It has the training table's columns, or `arm` and `reward` for a prior
-from a wide table. A row with no reward yet is a pending pull.
+from a wide table. A row with no reward yet is a pending pull, and one whose reward says
+"failed" a failed one.
 
 Examples:
   jaxbandits decide --prior=prior.safetensors --log=log.csv --horizon=200
   jaxbandits decide --prior=prior.safetensors --log=log.csv --candidates=new.csv --batch_size=1000
 """
 
+import sys
 from collections.abc import Sequence
 
 from absl import flags
@@ -17,7 +19,18 @@ import jaxbandits as jb
 from jaxbandits.core.errors import InputError
 from jaxbandits.storage.atomic import write_files
 
-_ROLES = ("task", "arm", "reward", "successes", "trials", "text", "time")
+_ROLES = (
+    "task",
+    "arm",
+    "reward",
+    "successes",
+    "total",
+    "trials",
+    "orders",
+    "squares",
+    "text",
+    "time",
+)
 
 FLAGS = flags.FlagValues()
 _INTO = runner.Into(flag_values=FLAGS)
@@ -38,6 +51,11 @@ flags.DEFINE_float(
     None,
     "A reward counts half for each such span of the time column (days, for dates).",
     **_INTO,
+)
+study_flags.define_window(FLAGS)
+flags.DEFINE_string("control", None, "Gives each arm's lift over this one.", **_INTO)
+flags.DEFINE_float(
+    "tolerance", None, "The relative loss that you accept, such as 0.01: gives a verdict.", **_INTO
 )
 flags.DEFINE_string("task", None, "The one task to read, from a log of several.", **_INTO)
 for _role in _ROLES:
@@ -77,7 +95,12 @@ def _job() -> None:
         batch_size=FLAGS.batch_size,
         top=FLAGS.top_k,
         propensities=FLAGS.propensities,
+        conversion_window=FLAGS.conversion_window,
+        control=FLAGS.control,
+        tolerance=FLAGS.tolerance,
     )
+    if (FLAGS.format or (out and out.suffix[1:].lower())) == "csv":  # It has no place for them.
+        sys.stderr.writelines(f"{note}\n" for note in decision.notes)
     if out:
         write_files({out: decision.render(FLAGS.format or out.suffix[1:].lower()).encode()})
     else:

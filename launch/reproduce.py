@@ -28,7 +28,7 @@ flags.mark_bool_flags_as_mutual_exclusive(["quick", "reduced"], flag_values=FLAG
 flags.DEFINE_string(
     "data",
     None,
-    "For news, a MIND folder or the Upworthy CSV; for headline, a folder.",
+    "For news, a MIND folder or the Upworthy CSV; for others, the folder of the real tables.",
     flag_values=FLAGS,
 )
 flags.DEFINE_integer("seed", 0, "Seeds the training and the runs.", flag_values=FLAGS)

@@ -10,13 +10,18 @@ import jaxbandits as jb
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 
-_FOR_TABLES = re.compile("_column|encoder|minimize|test_fraction|play_groups|per_cell|half_life")
+_FOR_TABLES = re.compile(
+    "_column|encoder|minimize|test_fraction|play_groups|per_cell|half_life|window|moving"
+)
 _COLUMN_HELP = {
     "task": "The tasks' ids: needed for a long table, and for a wide one where not evident.",
     "arm": "The arm's or item's name. Rows of one item are added up.",
     "reward": "The reward, in a table with one row per task and arm or per trial.",
     "successes": "A count of successes, such as clicks.",
-    "trials": "The trials behind the successes, or behind a mean reward.",
+    "total": "A sum of rewards, such as a day's revenue.",
+    "trials": "The trials behind the successes, the total or a mean reward.",
+    "orders": "Beside a total: how many of its rewards are not 0.",
+    "squares": "Beside a total: the sum of its rewards' squares.",
     "text": "An item's text, which a pretrained encoder turns into features.",
     "context": "A discrete context, such as the device, that an item's rate depends on.",
     "group": "Rows that share this column's value stay on one side of the split.",
@@ -41,7 +46,7 @@ def define(values: flags.FlagValues, test_fraction: float) -> None:
     flags.DEFINE_float(
         "noise_std",
         None,
-        "The standard deviation of one real-valued reward, unless repeated rewards show it.",
+        "The standard deviation of one real-valued reward, until repeated rewards show it.",
         **into,
     )
     flags.DEFINE_float(
@@ -51,6 +56,10 @@ def define(values: flags.FlagValues, test_fraction: float) -> None:
     flags.DEFINE_bool(
         "play_groups", False, "Play each held-out group of items as one task.", **into
     )
+    flags.DEFINE_bool(
+        "moving_level", False, "Within each run, move the level as the history's moved.", **into
+    )
+    define_window(values)
     flags.DEFINE_float(
         "pulls_per_cell",
         None,
@@ -79,6 +88,12 @@ def define(values: flags.FlagValues, test_fraction: float) -> None:
     flags.DEFINE_integer("seed", 0, "Seeds the split, the training and the runs.", **into)
 
 
+def define_window(values: flags.FlagValues) -> None:
+    """Adds the flag for outcomes that come late."""
+    text = "An empty reward is 0 once it is this old (days, for dates). Younger rows are pending."
+    flags.DEFINE_float("conversion_window", None, text, flag_values=values)
+
+
 def build_study(values: flags.FlagValues, model: "jb.Model | None" = None) -> "jb.Study":
     """The study that the flags describe."""
     if (values.problem is None) == (values.data is None):
@@ -95,7 +110,8 @@ def build_study(values: flags.FlagValues, model: "jb.Model | None" = None) -> "j
         )
     if values.text_column is None and (values.text_encoder or values.encoder_learning_rate):
         raise InputError("--text_encoder and --encoder_learning_rate need --text_column")
-    table = jb.read_table(values.data, columns(values, _COLUMN_HELP, values.feature_columns))
+    named = columns(values, _COLUMN_HELP, values.feature_columns)
+    table = jb.read_table(values.data, named, values.conversion_window)
     try:
         return jb.study_of_table(
             table,
@@ -106,6 +122,7 @@ def build_study(values: flags.FlagValues, model: "jb.Model | None" = None) -> "j
             test_fraction=values.test_fraction,
             arms=values.arms,
             play_groups=values.play_groups,
+            moving_level=values.moving_level,
             pulls_per_cell=values.pulls_per_cell,
             half_life=values.half_life,
             text_encoder=values.text_encoder,

@@ -34,6 +34,8 @@ def _job() -> None:
         progress=runner.progress_bar,
     )
     jb.save_model(out, model)
+    for note in study.notes:
+        print(note)
     print(
         f"Wrote the {model.kind} prior, learned from {len(study.history):,} {study.kind}, to {out}"
     )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jaxbandits.core.history import Form, History
 from jaxbandits.core.likelihoods.base import Likelihood
-from jaxbandits.core.likelihoods.bernoulli import BernoulliLikelihood
+from jaxbandits.core.likelihoods.bernoulli import BernoulliLikelihood, Binary
 
 
 class Kind(NamedTuple):
@@ -33,6 +33,4 @@ TASKS = Kind(Form.TASKS)
 ITEMS = Kind(Form.ITEMS | Form.ITEMS_WITH_CONTEXTS)
 CONTEXTS, NO_CONTEXTS = Kind(Form.ITEMS_WITH_CONTEXTS), Kind(Form.TASKS | Form.ITEMS)
 BINARY_ITEMS = Kind(ITEMS.forms, BernoulliLikelihood)
-REAL_TASKS, REAL_ITEMS = (
-    Kind(form, unless=(BernoulliLikelihood,)) for form in (Form.TASKS, Form.ITEMS)
-)
+REAL_TASKS, REAL_ITEMS = (Kind(form, unless=(Binary,)) for form in (Form.TASKS, Form.ITEMS))

@@ -95,6 +95,10 @@ class Policy(Node):
         """The state after `arm` gave `reward`."""
         return state.replace(evidence=state.evidence.add(arm, reward))
 
+    def new_period(self, state: State) -> State:
+        """The state as a new period begins, in a run whose level moves. Most policies ignore it."""
+        return state
+
     def estimates(self, key: jax.Array, state: State) -> jax.Array:
         """How good each arm is believed to be, `[K]`, with no bonus for exploring."""
         return jnp.where(state.evidence.count > 0, state.evidence.mean, -jnp.inf)

@@ -31,16 +31,25 @@ class Prior(Node):
         """The rewards that it assumes; by default, any."""
         return Likelihood()
 
+    @property
+    def kappa(self) -> float | jax.Array:
+        """For `Gittins`; by default the likelihood's."""
+        return self.likelihood.kappa
+
     def assuming(self, likelihood: Likelihood) -> Self:
         """The same beliefs under other rewards, such as noisier ones, if it has a choice."""
         return self
 
     def condition(self, arms: Arms, evidence: Evidence | None = None) -> State:
         """The posterior's state after `evidence`; with none, the prior's own."""
+        state = self.start(arms, evidence)
+        return state.replace(cache=self.build_cache(state))
+
+    def start(self, arms: Arms, evidence: Evidence | None = None) -> State:
+        """That state without its cache, and with room for the likelihood's statistics."""
         evidence = evidence or Evidence.empty(arms.size)
         none = tuple(RunningSum.of(0 * evidence.count) for _ in self.likelihood.statistics(0.0))
-        state = Policy().init(arms, evidence.replace(further=evidence.further or none))
-        return state.replace(cache=self.build_cache(state))
+        return Policy().init(arms, evidence.replace(further=evidence.further or none))
 
     def update(self, state: State, arm: ArrayLike, reward: ArrayLike) -> State:
         """The posterior's state after one more reward, or unchanged if it cannot be one.

@@ -23,6 +23,12 @@ class RewardUnit:
         """The user's values, each a sum of `count`, as rewards for which higher is better."""
         return (totals - self.shift * count) / (-self.scale if self.minimize else self.scale)
 
+    def standardize_squares(
+        self, squares: np.ndarray, totals: np.ndarray, count: np.ndarray
+    ) -> np.ndarray:
+        """Likewise, the sums of the squares of those values."""
+        return (squares - self.shift * (2 * totals - self.shift * count)) / self.scale**2
+
     def restore(self, rewards: np.ndarray) -> np.ndarray:
         """The inverse of `standardize`."""
         return self.shift + np.asarray(rewards, np.float64) * (

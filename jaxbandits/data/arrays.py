@@ -59,3 +59,13 @@ def check_counts(successes: np.ndarray | None, trials: np.ndarray, refuse: Refus
             refuse(counts % 1 != 0, role, "is not a whole number")
     if successes is not None:
         refuse(successes > trials, "successes", "is more than the row's trials")
+
+
+def impossible_orders(totals: np.ndarray, trials: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """Marks the rows that cannot have that many rewards other than 0. NaN passes."""
+    return (orders < 0) | (orders > trials) | (orders % 1 > 0) | ((orders == 0) & (totals > 0))
+
+
+def impossible_squares(totals: np.ndarray, trials: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Marks the rows whose rewards would have a negative variance, beyond rounding. NaN passes."""
+    return squares * trials < 0.999 * totals**2

@@ -21,6 +21,9 @@ class Columns:
     context: str | None = None
     group: str | None = None
     time: str | None = None
+    total: str | None = None
+    orders: str | None = None
+    squares: str | None = None
 
     def named(self) -> list[tuple[str, str]]:
         """(role, column name) for every column that is given."""
@@ -31,6 +34,13 @@ class Columns:
     def form(self) -> Literal["wide", "long", "items"]:
         """The form of table that these columns describe."""
         roles = {role for role, _ in self.named()}
+        if roles & {"total", "orders", "squares"}:
+            if not {"total", "trials"} <= roles or roles & {"reward", "successes"}:
+                raise InputError(
+                    "`columns.total` goes with `columns.trials`, and any `columns.orders` and "
+                    "`columns.squares` with those: give no other outcome"
+                )
+            roles.add("reward")
         counts, of_items = roles & {"successes", "trials"}, roles & {"features", "text", "context"}
         outcome = counts | roles & {"reward"}
         is_complete = outcome in ({"reward"}, {"reward", "trials"}, {"successes", "trials"})

@@ -64,7 +64,7 @@ def connected(owner: np.ndarray, *links: np.ndarray | None) -> np.ndarray:
     return np.unique(component, return_inverse=True)[1]
 
 
-# Saved priors hold fingerprints made with the three functions below, so they must never change.
+# Saved priors hold fingerprints made with the functions below, so they must never change.
 
 
 def hash_text(texts: Iterable[str]) -> np.ndarray:
@@ -76,6 +76,14 @@ def hash_text(texts: Iterable[str]) -> np.ndarray:
 def hash_numbers(values: np.ndarray) -> np.ndarray:
     """A uint64 for each number; -0 is 0 and all NaNs are one."""
     return scramble(np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64))
+
+
+def numbered(hashes: np.ndarray) -> np.ndarray:
+    """Hashes whose repeats are told apart, by adding 1 to the second, 2 to the third, and so on."""
+    order = np.argsort(hashes, kind="stable")
+    repeats = np.zeros_like(hashes)
+    repeats[order] = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
+    return hashes + repeats
 
 
 def scramble(bits: np.ndarray) -> np.ndarray:

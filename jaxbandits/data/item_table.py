@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.base import Likelihood, Reports
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
-from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
+from jaxbandits.core.likelihoods.catalog import recognise
 from jaxbandits.data.arrays import (
     MAX_CELLS,
     as_column,
@@ -29,8 +29,10 @@ from jaxbandits.data.grouping import (
     max_by,
     mean_by,
     mode_by,
+    numbered,
     scramble,
 )
+from jaxbandits.data.rewards import RewardRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,8 @@ class ItemTable:
         contexts: the counts again, by context.
         likelihood: The kind of reward, with its noise where repeated rewards show it.
         columns: The roles that the file was read by.
+        rows: Those that were added up, for items with names.
+        notes: Which rows of the file were left out, and why.
     """
 
     names: np.ndarray
@@ -71,6 +75,8 @@ class ItemTable:
     contexts: ContextCounts | None = None
     likelihood: Likelihood = BERNOULLI
     columns: Columns = field(default_factory=Columns)
+    rows: RewardRows | None = None
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.trials)
@@ -94,7 +100,8 @@ class ItemTable:
     ) -> Self:
         """Checks the arrays; `features` is `[N, D]` or a mapping of columns.
 
-        Rows of one name are added up, and sorted by name. Rows without names keep their order.
+        Rows of one name and group are added up, and sorted by name. Without names they keep their
+        order. If rewards are not binary, `successes` are their sums.
         """
         successes = as_numbers("successes", successes, rank=1)
         size = len(successes)
@@ -106,22 +113,21 @@ class ItemTable:
             if np.ndim(features) != 2:
                 raise InputError("features must be an [N, D] array or a mapping of columns")
             features = {str(i): column for i, column in enumerate(np.transpose(features))}
+        reports = Reports(successes, trials)
         return cls.from_rows(
-            successes,
-            trials,
+            reports,
             ((str(name), _feature(name, column, size)) for name, column in features.items()),
             text=None if text is None else as_labels("text", text, size),
             names=None if names is None else as_labels("names", names, size),
             group=None if group is None else as_labels("group", group, size),
             time=as_times(time, size),
-            likelihood=BERNOULLI if is_binary else GaussianLikelihood(),
+            likelihood=BERNOULLI if is_binary else recognise(reports, is_real=True),
         )
 
     @classmethod
     def from_rows(
         cls,
-        successes: np.ndarray,
-        trials: np.ndarray,
+        reports: Reports,
         features: Iterable[tuple[str, np.ndarray | Labels]],
         *,
         text: Labels | None,
@@ -132,14 +138,20 @@ class ItemTable:
         likelihood: Likelihood = BERNOULLI,
     ) -> Self:
         """Adds typed and checked rows up into items, holding one column of `features` at a time."""
-        rows = trials > 0
+        rows = reports.trials > 0
         if not rows.any():
             raise InputError("too little data: no item has any trials")
-        successes, trials = successes[rows], trials[rows]
+        reports = reports if rows.all() else reports.take(rows)
+        successes, trials = reports[:2]
         names, text, group, context = (
             labels and labels.take(rows) for labels in (names, text, group, context)
         )
         item = names.codes if names else np.arange(len(trials))
+        if names and group:  # A name such as "control" is another item in each group.
+            pairs, item = np.unique(
+                item.astype(np.int64) * len(group.names) + group.codes, return_inverse=True
+            )
+            names = Labels(names.names[pairs // len(group.names)], item)
         item_features = {
             name: mode_by(item, column.take(rows), trials)
             if isinstance(column, Labels)
@@ -156,7 +168,7 @@ class ItemTable:
             described += [column for _, column in sorted(item_features.items())]
             described += [] if item_time is None else [item_time]
             fingerprints = _fingerprint_rows([successes, trials, *described])
-            if text:  # With no name to go by, a repeated text is a repeated item.
+            if text and not group:  # With no name to go by, a repeated text is a repeated item.
                 same_text = np.where(item_text == "", len(text.names) + item, text.codes)
         return cls(
             names=names.names if names else item.astype(np.dtypes.StringDType()),
@@ -168,7 +180,8 @@ class ItemTable:
             time=item_time,
             fingerprints=fingerprints,
             contexts=_count_contexts(item, context, successes, trials) if context else None,
-            likelihood=likelihood.measured(item, successes / trials, trials),
+            likelihood=likelihood.measured(item, reports),
+            rows=names and RewardRows.of(item, reports, None if time is None else time[rows]),
         )
 
 
@@ -177,11 +190,7 @@ def _fingerprint_rows(columns: list[np.ndarray]) -> np.ndarray:
     for column in columns:
         hashed = hash_numbers(column) if column.dtype.kind == "f" else hash_text(column)
         content = scramble(content) ^ hashed
-    # Many items have 0 successes in 10 trials: number the repeats to keep them apart.
-    order = np.argsort(content)
-    repeat = np.arange(len(order)) - np.searchsorted(content[order], content[order])
-    content[order] += repeat.astype(np.uint64)
-    return scramble(content)
+    return scramble(numbered(content))  # Many items have 0 successes in 10 trials.
 
 
 def _count_contexts(

@@ -8,13 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.likelihoods.base import Likelihood, Reports
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
-from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
+from jaxbandits.core.likelihoods.catalog import recognise
+from jaxbandits.core.likelihoods.revenue import Revenue
 from jaxbandits.data.arrays import MAX_CELLS
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import Labels, connected, max_by, mean_by
 from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.outcomes import Outcomes, read_outcomes
+from jaxbandits.data.rewards import RewardRows
 from jaxbandits.data.sheet import NUMBER, Sheet
 from jaxbandits.data.sources import open_sheet
 from jaxbandits.data.task_table import TaskTable, fingerprint_tasks
@@ -26,13 +29,23 @@ ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(task|data ?set)[ _]?(id|name)?)|.*[a-z
 def read_table(
     path: str | os.PathLike,
     columns: Columns = Columns(),  # noqa: B008
+    conversion_window: float | None = None,
 ) -> TaskTable | ItemTable:
-    """Reads a local CSV, TSV or Parquet file as the form of table that `columns` describes."""
+    """Reads a local CSV, TSV or Parquet file as the form of table that `columns` describes.
+
+    With a `conversion_window`, in the unit of the times, an empty reward is 0 once it is that old,
+    and younger rows are left out.
+    """
     form = columns.form()
+    if form == "wide" and conversion_window is not None:
+        raise InputError("`conversion_window` is for a table with `columns.arm` and rewards")
     with open_sheet(Path(path).expanduser(), columns) as sheet:
-        if form == "items":
-            return _read_items(sheet, columns)
-        return (_read_wide if form == "wide" else _read_long)(sheet, columns)
+        if form == "wide":
+            return _read_wide(sheet, columns)
+        time = _times(sheet, columns.time)
+        outcomes = read_outcomes(sheet, columns, time, conversion_window)
+        table = (_read_items if form == "items" else _read_long)(sheet, columns, outcomes, time)
+        return replace(table, columns=columns, notes=_left_out(outcomes, conversion_window))
 
 
 def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
@@ -50,11 +63,15 @@ def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
     given = group.codes if group else None
     time = _times(sheet, columns.time)
 
-    keys = [time, given, fingerprint_tasks(means, names), ids]
+    content = np.unique(fingerprint_tasks(means, names), return_inverse=True)[1]
+    keys = [time, given, content, ids]
     order = np.lexsort([key for key in keys if key is not None])
     position = np.argsort(order)
     table = TaskTable.from_arrays(
-        means[order], names, connected(position, ids, given), None if time is None else time[order]
+        means[order],
+        names,
+        connected(position, ids, content if given is None else given),
+        None if time is None else time[order],
     )
     if task is not None and not FRAME_INDEX.fullmatch(sheet.header[task]):
         # A later log is read by these columns, and must not pool its tasks.
@@ -115,64 +132,98 @@ def _refuse_hidden_id(names: list[str], means: np.ndarray, has_id: bool) -> None
         )
 
 
-def _answered(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
-    """(totals, trials), with no trials in a row that has no reward: it teaches nothing."""
-    is_awaited = np.isnan(outcomes.totals)
-    trials = np.where(is_awaited, 0, outcomes.trials)
-    if not trials.any():
+def _answered(
+    outcomes: Outcomes, columns: Columns, owner: np.ndarray
+) -> tuple[Reports, Likelihood]:
+    """The rows, with no trials in one that has no reward, and the kind of their rewards."""
+    totals, trials = outcomes.reports[:2]
+    is_known = ~np.isnan(totals) & (trials > 0)
+    if not is_known.any():
         raise InputError("too little data: no row has a reward")
-    return np.where(is_awaited, 0, outcomes.totals), trials
-
-
-def _read_long(sheet: Sheet, columns: Columns) -> TaskTable:
-    outcomes = read_outcomes(sheet, columns)
-    totals, trials = _answered(outcomes)
-    rows = trials > 0
-    tasks, arms = (
-        sheet.labels(sheet.find(name or "")).take(rows) for name in (columns.task, columns.arm)
+    is_real = columns.trials is not None
+    likelihood = (
+        BERNOULLI if columns.successes else recognise(outcomes.reports.take(is_known), is_real)
     )
-    shape = len(tasks.names), len(arms.names)
-    if shape[0] * shape[1] > MAX_CELLS:
-        raise InputError(f"{shape[0]:,} tasks by {shape[1]:,} arms exceed {MAX_CELLS:,} cells")
-    cell = np.ravel_multi_index((tasks.codes, arms.codes), shape)
-    rewards, trials = totals[rows] / trials[rows], trials[rows]
-    means, counts = np.full(shape, np.nan), np.bincount(cell, trials, shape[0] * shape[1])
-    means.flat[: cell.max() + 1] = mean_by(cell, rewards, trials)
+    is_binary = likelihood == BERNOULLI
+    has_zeros = is_binary or isinstance(likelihood, Revenue) or outcomes.awaited.mean() > 0.5
+    owners = [owner, 0 * owner] if is_binary else [owner]
+    if has_zeros and any(outcomes.only_successes(each, is_binary).any() for each in owners):
+        raise InputError(
+            f"{outcomes.awaited.sum():,} rewards are empty, and only successes are filled in: "
+            "write 0 for the others, or give `conversion_window` and `columns.time`"
+        )
+    return outcomes.reports._replace(trials=trials * is_known), likelihood
+
+
+def _left_out(outcomes: Outcomes, window: float | None) -> tuple[str, ...]:
+    reasons = {
+        "no reward yet"
+        if window is None
+        else "still within the conversion window": outcomes.awaited,
+        "the pull failed": outcomes.failed,
+        "no trials": (outcomes.reports.trials == 0) & ~np.isnan(outcomes.reports.totals),
+    }
+    return tuple(
+        f"Left out {marks.sum():,} of {len(marks):,} rows: {why}."
+        for why, marks in reasons.items()
+        if marks.any()
+    )
+
+
+def _read_long(
+    sheet: Sheet, columns: Columns, outcomes: Outcomes, time: np.ndarray | None
+) -> TaskTable:
+    tasks, arms = (sheet.labels(sheet.find(name or "")) for name in (columns.task, columns.arm))
+    if len(tasks.names) * len(arms.names) > MAX_CELLS:
+        raise InputError(
+            f"{len(tasks.names):,} tasks by {len(arms.names):,} arms exceed {MAX_CELLS:,} cells"
+        )
+    reports, likelihood = _answered(outcomes, columns, tasks.codes * len(arms.names) + arms.codes)
+    rows = reports.trials > 0
+    reports, tasks, arms = reports.take(rows), tasks.take(rows), arms.take(rows)
+    shape, time = (len(tasks.names), len(arms.names)), None if time is None else time[rows]
+    cell = tasks.codes * shape[1] + arms.codes
+    means, counts = np.full(shape, np.nan), np.bincount(cell, reports.trials, shape[0] * shape[1])
+    means.flat[: cell.max() + 1] = mean_by(cell, reports.totals / reports.trials, reports.trials)
     # One value a cell, with no word of how many rewards it averages, is a table of true means.
-    is_exact = (
-        columns.trials is None
-        and counts.max() == 1
-        and isinstance(outcomes.likelihood, GaussianLikelihood)
-    )
-    group, time = _labels(sheet, columns.group), _times(sheet, columns.time)
+    is_exact = columns.trials is None and counts.max() == 1 and likelihood != BERNOULLI
+    group = _labels(sheet, columns.group)
     table = TaskTable.from_arrays(
         means,
         arms.names,
         connected(tasks.codes, group.codes[rows]) if group else None,
-        None if time is None else max_by(tasks.codes, time[rows]),
+        None if time is None else max_by(tasks.codes, time),
         None if is_exact else counts.reshape(shape),
     )
-    likelihood = outcomes.likelihood.measured(cell, rewards, trials)
-    return replace(table, likelihood=likelihood, columns=columns)
+    if is_exact:
+        return table
+    return replace(
+        table,
+        likelihood=likelihood.measured(cell, reports),
+        rows=RewardRows.of(cell, reports, time),
+    )
 
 
-def _read_items(sheet: Sheet, columns: Columns) -> ItemTable:
-    outcomes = read_outcomes(sheet, columns)
-    if columns.context is not None and not BERNOULLI.covers(outcomes.likelihood):
+def _read_items(
+    sheet: Sheet, columns: Columns, outcomes: Outcomes, time: np.ndarray | None
+) -> ItemTable:
+    names = _labels(sheet, columns.arm)
+    reports, likelihood = _answered(
+        outcomes, columns, names.codes if names else np.arange(sheet.size)
+    )
+    if columns.context is not None and likelihood != BERNOULLI:
         raise InputError("`columns.context` needs rewards of 0 or 1, or `columns.successes`")
-    successes, trials = _answered(outcomes)
     table = ItemTable.from_rows(
-        successes,
-        trials,
+        reports,
         ((name, sheet.feature(sheet.find(name))) for name in columns.features),
         text=_labels(sheet, columns.text, allow_empty=True),
-        names=_labels(sheet, columns.arm),
+        names=names,
         group=_labels(sheet, columns.group),
-        time=_times(sheet, columns.time),
+        time=time,
         context=_labels(sheet, columns.context),
-        likelihood=outcomes.likelihood,
+        likelihood=likelihood,
     )
-    return replace(table if columns.arm else _in_fingerprint_order(table), columns=columns)
+    return table if names else _in_fingerprint_order(table)
 
 
 def _in_fingerprint_order(table: ItemTable) -> ItemTable:

@@ -16,6 +16,7 @@ from jaxbandits.data.grouping import Labels
 
 NUMBER = r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?"
 _MISSING = r"(?i)|na|n/a|#n/a|nan|null|none"
+_FAILED = r"(?i)failed|error|crash(ed)?|timeout|timed out"
 _NUMBER_LIKE = r"(?i)[-+]?\p{Sc}?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|inf|infinity) ?[%\p{Sc}]?"
 _DECIMAL_COMMA = r"(?i)[-+]?\d*,\d+(e[-+]?\d+)?"
 TOTAL = r"(?i)\s*((grand )?totals?|sum|average):?\s*"
@@ -94,6 +95,15 @@ class Sheet:
             "is ambiguous: write counts as whole numbers with no thousands separator",
         )
         return self.numbers([column], allow_empty=allow_empty)[:, 0]
+
+    def take_failures(self, column: int) -> np.ndarray:
+        """Marks the cells that say that a pull failed, and empties them."""
+        failed = self._matches([column], _FAILED)
+        if failed.any():
+            self._db.execute(
+                f"UPDATE cells SET c{column} = '' WHERE regexp_full_match(c{column}, '{_FAILED}')"
+            )
+        return failed
 
     def rewards(self, column: int) -> np.ndarray:
         """The column as numbers, where true and false stand for 1 and 0, and NaN for none."""

@@ -110,7 +110,9 @@ def _positions(sheet: Sheet, columns: Columns) -> list[int]:
     for role, name in columns.named():
         first = roles.setdefault(sheet.find(name, role), role)
         is_outcome = first in ("reward", "successes")
-        if first != role and (is_outcome or role in ("arm", "reward", "successes", "trials")):
+        if first != role and (
+            is_outcome or role in ("arm", "reward", "successes", "trials", "total")
+        ):
             raise InputError(
                 f"{argument(first)} and {argument(role)} both name the column {name!r}"
             )

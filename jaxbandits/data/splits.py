@@ -3,9 +3,11 @@
 import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.data.grouping import hash_text, max_by, scramble
+from jaxbandits.data.grouping import hash_text, max_by, numbered, scramble
 from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.task_table import TaskTable
+
+_MOST_GROUPS_OF_A_DUPLICATE = 4
 
 
 def held_out_rows(
@@ -14,7 +16,8 @@ def held_out_rows(
     """(training rows in order, test rows shuffled). No group has rows in both.
 
     If the table has times, every test row is later than every training row; the earlier rows of
-    a group that spans the cut are in neither, since they would leak into the test.
+    a group that spans the cut are in neither, since they would leak into the test. Nor is a
+    duplicate of a test row that lies in another group.
 
     Args:
         table: the rows to split.
@@ -34,7 +37,7 @@ def held_out_rows(
         )
 
     # Drawing lots by content makes the split independent of the order of the rows.
-    lot = scramble(table.fingerprints ^ hash_text([str(seed)]))
+    lot = scramble(numbered(table.fingerprints) ^ hash_text([str(seed)]))
     target = max(1, round(fraction * len(table)))
     if table.time is None:
         in_test = _random_groups(group, lot, ~is_seen, min(target, len(table) - 1))
@@ -45,8 +48,25 @@ def held_out_rows(
         in_training = (max_by(group, table.time)[group] <= cut) | is_seen
         if not in_training.any():
             raise InputError("too little data: every group reaches into the held-out period")
+    in_training &= is_seen | ~_twins_of(table, in_test)
     test = np.flatnonzero(in_test)
     return np.flatnonzero(in_training), test[np.argsort(scramble(lot[test]), kind="stable")]
+
+
+def _twins_of(table: TaskTable | ItemTable, marks: np.ndarray) -> np.ndarray:
+    """Marks the rows with the content, the name or the text of a marked one.
+
+    What recurs in many groups is no duplicate, but a label such as "control", or a tie.
+    """
+    identities = [table.fingerprints]
+    if isinstance(table, ItemTable) and table.text is not None:
+        identities.append(table.text)
+    twins = np.zeros(len(table), bool)
+    for identity in identities:
+        codes = np.unique(identity, return_inverse=True)[1]
+        groups = np.bincount(np.unique([codes, table.group], axis=1)[0])
+        twins |= np.isin(codes, codes[marks]) & (groups[codes] <= _MOST_GROUPS_OF_A_DUPLICATE)
+    return twins
 
 
 def seen_rows(table: TaskTable | ItemTable, fingerprints: np.ndarray) -> np.ndarray:

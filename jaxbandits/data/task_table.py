@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
-from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
+from jaxbandits.core.likelihoods.learned_noise import LearnedNoise
 from jaxbandits.data.arrays import as_labels, as_numbers, as_times, refuse_entry
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import connected, hash_numbers, hash_text, scramble
+from jaxbandits.data.rewards import RewardRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,14 @@ class TaskTable:
     Attributes:
         means: `[N, K]` float64, in the user's units; NaN where nothing was observed.
         arm_names: K distinct names.
-        group: `[N]` integers. Equal rows, and rows that the user grouped, share one.
+        group: `[N]` integers. The user's groups or, without any, one for each set of equal rows.
         time: `[N]` float64, larger is later.
         fingerprints: `[N]` uint64 of each task's (arm name, value) pairs, in any order.
         counts: The rewards behind each mean, `[N, K]`; None if the means are exact.
         likelihood: The kind of reward, with its noise where repeated rewards show it.
         columns: The roles that the file was read by.
+        rows: Those behind the means, for a long table.
+        notes: Which rows of the file were left out, and why.
     """
 
     means: np.ndarray
@@ -40,6 +43,8 @@ class TaskTable:
     counts: np.ndarray | None
     likelihood: Likelihood
     columns: Columns = field(default_factory=Columns)
+    rows: RewardRows | None = None
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.means)
@@ -80,10 +85,9 @@ class TaskTable:
         if count > 1:
             raise InputError(f"{count} arms are named {name!r}: give each its own name")
         fingerprints = fingerprint_tasks(means, names)
-        same_content = np.unique(fingerprints, return_inverse=True)[1]
-        given = None if group is None else as_labels("group", group, size).codes
-        group = connected(np.arange(size), same_content, given)
-        likelihood = BERNOULLI if is_binary else GaussianLikelihood()
+        labels = fingerprints if group is None else as_labels("group", group, size).codes
+        group = connected(np.arange(size), np.unique(labels, return_inverse=True)[1])
+        likelihood = BERNOULLI if is_binary else LearnedNoise()
         return cls(means, names, group, as_times(time, size), fingerprints, counts, likelihood)
 
 

@@ -14,12 +14,13 @@ from jaxbandits.core.policy import State
 from jaxbandits.core.prior import Prior
 from jaxbandits.evaluation.reports import Row
 from jaxbandits.live import checks, steps
-from jaxbandits.live.beliefs import belief_rows, beliefs
+from jaxbandits.live.beliefs import belief_rows, beliefs, verdict
+from jaxbandits.live.pulls import Pulls
 from jaxbandits.live.roster import Items, Roster, name_list
 from jaxbandits.live.tally import Tally
 from jaxbandits.priors.catalog import PRIORS
 from jaxbandits.rules.base import Rule
-from jaxbandits.rules.gittins import Gittins
+from jaxbandits.rules.gittins import Gittins, kappa_for
 from jaxbandits.rules.thompson import Thompson
 from jaxbandits.storage.model import Model
 from jaxbandits.storage.model_file import load_model
@@ -42,6 +43,7 @@ class Bandit:
 
     A chosen pull is pending until its reward is reported, so choices made before any reward
     returns still explore. Methods that take `available` choose among those names only.
+    Arms are compared within periods, by the rewards' times or else by the order of the calls.
     """
 
     def __init__(
@@ -76,8 +78,10 @@ class Bandit:
         if seed is not None and seed < 0:
             raise InputError(f"`seed` must not be negative, as {seed} is")
         self.horizon, self._random = horizon, np.random.default_rng(seed)
+        self._kappa = kappa_for(self._prior, self.model.likelihood)
         self._roster = Roster(self.model.encoding)
-        self._tally = Tally(self._prior.likelihood, half_life, len(self._roster.names))
+        self._tally = Tally(self.model, half_life, len(self._roster.names))
+        self._pulls = Pulls(len(self._roster.names))
         self._cache: object = None
         self.add_items(items)
 
@@ -96,10 +100,12 @@ class Bandit:
         """The pure policy behind the next choice."""
         if self.rule == "thompson":
             return Thompson(self._prior)
-        # The rule counts rounds in the evidence, from which a half-life has removed some.
-        forgotten = float(self._tally.pulls.sum() - self._tally.count.sum())
+        # The rule counts rounds in the evidence, from which a half-life or periods remove some.
+        forgotten = float(
+            self._pulls.answered.sum() - self._tally.sums()[0][0].sum(dtype=np.float64)
+        )
         horizon = None if self.horizon is None else self.horizon - forgotten
-        return Gittins(self._prior, horizon, self.model.encoding.likelihood.kappa)
+        return Gittins(self._prior, horizon, self._kappa)
 
     @property
     def state(self) -> State:
@@ -110,6 +116,7 @@ class Bandit:
         """Lets new items join. Each starts from the prior that its features give it."""
         if joined := self._roster.add(items):
             self._tally.grow(joined)
+            self._pulls.grow(joined)
             self._cache = None
 
     def choose(self, available: Iterable[str] | None = None) -> str:
@@ -119,7 +126,7 @@ class Bandit:
 
     def choose_top(self, count: int, available: Iterable[str] | None = None) -> list[str]:
         """`count` different arms to pull together, first choice first."""
-        snapshot = self._snapshot(available)
+        snapshot = self._snapshot(available, fewest=count)
         if not 1 <= count <= (offered := int(snapshot.arms.available.sum())):
             raise InputError(f"cannot choose the top {count} of {offered} available arms")
         return self._start(steps.rank(self._seed(), self.policy, snapshot, count).tolist())
@@ -170,38 +177,95 @@ class Bandit:
         trials: ArrayLike,
         *,
         times: ArrayLike | None = None,
+        orders: ArrayLike | None = None,
+        squares: ArrayLike | None = None,
     ) -> None:
-        """Reports rows of summed rewards, such as clicks with their views. All or none are kept."""
+        """Reports rows of summed rewards, such as clicks with their views. All or none are kept.
+
+        For real-valued rewards, `orders` counts those that are not 0, and `squares` sums their
+        squares. Either shows a row's noise, which a bare sum hides.
+        """
         names = name_list(arms)
         positions = self._roster.find(names)
-        totals, trials = checks.standard_rewards(self.model.encoding, names, totals, trials)
+        reports = checks.standard_reports(
+            self.model.encoding, names, totals, trials, orders, squares
+        )
         if self.half_life is not None and times is None:
             raise InputError("with a `half_life`, every reward needs its time")
         times = None if times is None else checks.numbers("times", times, names)
-        self._cache = self._cache_after(positions, totals, trials)
-        self._tally.add(positions, totals, trials, times)
+        self._cache = self._cache_after(positions, reports.totals, reports.trials)
+        self._tally.add(positions, reports, times)
+        self._pulls.end(
+            np.bincount(positions, reports.trials, len(self._roster.names)), self._pulls.answered
+        )
 
-    def add_pending(self, pulls: Mapping[str, float]) -> None:
-        """Reports pulls that were chosen elsewhere and have no reward yet."""
+    def add_pending(
+        self, pulls: Mapping[str, float], overdue: Mapping[str, int] | None = None
+    ) -> None:
+        """Reports pulls that were chosen elsewhere and have no reward yet.
+
+        `overdue` counts an arm's unanswered choices, if later ones of other arms were answered.
+        """
+        counts, overdue = self._per_arm(pulls), overdue or {}
+        self._pulls.start(np.flatnonzero(counts), counts[counts > 0])
+        self._pulls.mark_overdue(self._roster.find(overdue), np.array(list(overdue.values())))
+
+    def fail(self, arm: str, pulls: int = 1) -> None:
+        """Reports pulls that gave no reward, as in a crash. An arm that mostly fails is dropped."""
+        self._pulls.end(self._per_arm({arm: pulls}), self._pulls.failed)
+
+    def cancel(self, arm: str, pulls: int = 1) -> None:
+        """Takes back pending pulls that were never made."""
+        counts = self._per_arm({arm: pulls})
+        if np.any(counts > self._pulls.pending):
+            raise InputError(f"arm {arm!r} does not have {pulls:,} pulls pending")
+        self._pulls.end(counts, None)
+
+    def _per_arm(self, pulls: Mapping[str, float]) -> np.ndarray:
         counts = checks.counts("pulls", list(pulls.values()), list(pulls))
-        self._tally.pending[self._roster.find(pulls)] += counts
+        return np.bincount(self._roster.find(pulls), counts, len(self._roster.names))
 
-    def summary(self, available: Iterable[str] | None = None, level: float = 0.9) -> list[Row]:
-        """A row per available arm: pulls, posterior mean, interval and chance of being best."""
-        if not 0 < level < 1:
-            raise InputError(f"`level` must be between 0 and 1, not {level}")
-        snapshot = self._snapshot(available)
-        believed = beliefs(self._seed(), self._prior, snapshot, level)
-        rows = belief_rows(self.arms, self._tally, believed, self.model.encoding)
-        return list(itertools.compress(rows, snapshot.arms.available))
+    def summary(
+        self,
+        available: Iterable[str] | None = None,
+        level: float = 0.9,
+        *,
+        control: str | None = None,
+        tolerance: float | None = None,
+    ) -> list[Row]:
+        """A row per available arm: pulls, mean, interval, chance of being best and expected loss.
+
+        Args:
+            available: The arms to compare; by default all.
+            level: Of the intervals.
+            control: Adds each arm's relative lift over this one, with an interval.
+            tolerance: The relative loss that you accept. Adds the verdict: to stop, or go on.
+        """
+        for name, share in (("level", level), ("tolerance", tolerance)):
+            if share is not None and not 0 < share < 1:
+                raise InputError(f"`{name}` must be between 0 and 1, not {share}")
+        arms, encoding = self._roster.offering(available), self.model.encoding
+        contenders = arms.replace(
+            available=self._pulls.working(np.asarray(arms.available), must_answer=False)
+        )
+        snapshot = steps.Snapshot(contenders, self._tally.sums(is_urgent=True)[0], None)
+        against = None if control is None else (self._roster.find([control])[0], encoding.unit)
+        believed = beliefs(self._seed(), self._prior, snapshot, level, against)
+        rows = list(
+            itertools.compress(
+                belief_rows(self.arms, self._pulls, believed, encoding), arms.available
+            )
+        )
+        decided = {} if tolerance is None else {"verdict": verdict(rows, tolerance)}
+        return [row | decided for row in rows]
 
     def _cache_after(self, positions: np.ndarray, totals: np.ndarray, trials: np.ndarray) -> object:
         """The prior's cache after these rewards, or None unless they are one that it can follow."""
         can_follow = self.half_life is None and self._prior.provides("update_cache")
-        if not (can_follow and trials.tolist() == [1]):
+        if not (can_follow and trials.tolist() == [1]) or self._tally.sums()[1]:
             return None
         snapshot = self._snapshot(None)._replace(pending=None)
-        if self._tally.pulls.sum() % _REWARDS_PER_REBUILD == 0:
+        if self._pulls.answered.sum() % _REWARDS_PER_REBUILD == 0:
             snapshot = snapshot._replace(cache=None)
         return steps.cache_after(
             self._prior, snapshot, np.int32(positions[0]), np.float32(totals[0])
@@ -210,17 +274,20 @@ class Bandit:
     def _seed(self) -> np.ndarray:
         return self._random.integers(2**32, size=2, dtype=np.uint32)
 
-    def _snapshot(self, available: Iterable[str] | None) -> steps.Snapshot:
-        tally = self._tally
-        pending = tally.pending.astype(np.float32) if tally.pending.any() else None
-        return steps.Snapshot(self._roster.offering(available), tally.sums(), pending, self._cache)
+    def _snapshot(self, available: Iterable[str] | None, fewest: int = 1) -> steps.Snapshot:
+        arms, (sums, is_moved) = self._roster.offering(available), self._tally.sums()
+        working = self._pulls.working(np.asarray(arms.available), must_answer=True)
+        arms = arms.replace(available=working) if working.sum() >= fewest else arms
+        pending = self._pulls.pending.astype(np.float32) if self._pulls.pending.any() else None
+        # A followed cache holds the rewards as they came, with no level taken out.
+        return steps.Snapshot(arms, sums, pending, None if is_moved else self._cache)
 
     def _start(self, positions: list[int]) -> list[str]:
-        self._tally.pending[positions] += 1
+        self._pulls.start(np.array(positions), 1)
         return [self._roster.names[position] for position in positions]
 
     def _start_batch(self, pulls: np.ndarray) -> dict[str, int]:
-        self._tally.pending += pulls
+        self._pulls.start(np.flatnonzero(pulls), pulls[pulls > 0])
         return {name: int(count) for name, count in zip(self.arms, pulls, strict=True) if count}
 
 

@@ -8,64 +8,108 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core.prior import Prior
+from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.evaluation.reports import Row
+from jaxbandits.live.pulls import Pulls
 from jaxbandits.live.steps import Snapshot, key_of
-from jaxbandits.live.tally import Tally
 from jaxbandits.rules.thompson import Thompson
 
 DRAWS = 2000
 
 
 class Beliefs(NamedTuple):
-    """Each arm's posterior, all `[K]`.
+    """Each arm's posterior in the standard unit, all `[K]`.
 
     Attributes:
         mean: Of the arm's mean reward.
         low: The lower end of its central interval.
         high: The upper end.
         best: The probability of being the best available arm.
+        loss: How far it is expected to be below that.
+        lift: The median of its mean less the control's, as a share of that in the user's unit.
+        lift_low: The lower end of that central interval.
+        lift_high: The upper end.
     """
 
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
     best: np.ndarray
+    loss: np.ndarray
+    lift: np.ndarray | None = None
+    lift_low: np.ndarray | None = None
+    lift_high: np.ndarray | None = None
 
 
-def beliefs(seed: np.ndarray, prior: Prior, snapshot: Snapshot, level: float = 0.9) -> Beliefs:
-    """Exact where the prior has marginals; `best`, and the rest otherwise, come from draws."""
+def beliefs(
+    seed: np.ndarray,
+    prior: Prior,
+    snapshot: Snapshot,
+    level: float = 0.9,
+    control: tuple[int, RewardUnit] | None = None,
+) -> Beliefs:
+    """Means and intervals are exact where the prior has marginals. The rest come from draws."""
     snapshot = snapshot._replace(pending=None, cache=None)  # Unused, so compile only once.
-    return Beliefs(*np.array(_beliefs(seed, prior, snapshot, level), np.float64))
+    columns, samples = _beliefs(seed, prior, snapshot, level)
+    if control is None:
+        return Beliefs(*np.array(columns, np.float64))
+    values = control[1].restore(np.asarray(samples))
+    base = values[:, control[0], None]
+    lifts = (values - base) / np.maximum(np.abs(base), 1e-300)
+    ends = np.quantile(lifts, [0.5, (1 - level) / 2, (1 + level) / 2], axis=0)
+    return Beliefs(*np.array(columns, np.float64), *ends)
 
 
 @partial(jax.jit, static_argnames="level")
-def _beliefs(seed: jax.Array, prior: Prior, snapshot: Snapshot, level: float) -> list[jax.Array]:
+def _beliefs(
+    seed: jax.Array, prior: Prior, snapshot: Snapshot, level: float
+) -> tuple[list[jax.Array], jax.Array]:
     state = snapshot.state(Thompson(prior))
     samples = prior.draw(key_of(seed), state, DRAWS)
     offered = jnp.where(snapshot.arms.available, samples, -jnp.inf)
-    wins = offered == offered.max(axis=1, keepdims=True)
-    best = jnp.mean(wins / wins.sum(axis=1, keepdims=True), axis=0)
+    top = offered.max(axis=1, keepdims=True)
+    wins = offered == top
+    choice = [
+        jnp.mean(wins / wins.sum(axis=1, keepdims=True), axis=0),
+        jnp.mean(jnp.maximum(top - samples, 0), axis=0),
+    ]
     tails = ((1 - level) / 2, (1 + level) / 2)
     if prior.provides("marginals"):
         marginals = prior.marginals(state)
-        return [marginals.mean, *map(marginals.quantile, tails), best]
-    return [samples.mean(axis=0), *jnp.quantile(samples, jnp.array(tails), axis=0), best]
+        return [marginals.mean, *map(marginals.quantile, tails), *choice], samples
+    return [
+        samples.mean(axis=0),
+        *jnp.quantile(samples, jnp.array(tails), axis=0),
+        *choice,
+    ], samples
 
 
-def belief_rows(names: list[str], tally: Tally, believed: Beliefs, encoding: Encoding) -> list[Row]:
-    """A row per arm."""
+def belief_rows(names: list[str], pulls: Pulls, believed: Beliefs, encoding: Encoding) -> list[Row]:
+    """A row per arm, in the user's unit."""
     # A Gaussian prior does not know where rates end.
     values = encoding.unit.restore(np.array(believed[:3])).clip(*encoding.likelihood.bounds)
     low, high = np.sort(values[1:], axis=0)  # Minimizing swaps the ends.
     columns = {
         "arm": np.array(names, object),
-        "pulls": tally.pulls.astype(np.int64),
-        "pending": tally.pending.astype(np.int64),
+        "pulls": pulls.answered.astype(np.int64),
+        "pending": pulls.pending.astype(np.int64),
+        "failed": pulls.failed.astype(np.int64) if pulls.failed.any() else None,
         "mean": values[0],
         "low": low,
         "high": high,
         "p_best": believed.best.round(6),
+        "loss": believed.loss * encoding.unit.scale,
+        "lift": believed.lift,
+        "lift_low": believed.lift_low,
+        "lift_high": believed.lift_high,
     }
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]
+    shown = {name: column.tolist() for name, column in columns.items() if column is not None}
+    return [dict(zip(shown, row, strict=True)) for row in zip(*shown.values(), strict=True)]
+
+
+def verdict(rows: list[Row], tolerance: float) -> str:
+    """Whether to stop: once some arm's expected loss is within this share of its mean."""
+    safest = min((row for row in rows if row["p_best"] > 0), key=lambda row: row["loss"])
+    is_safe = safest["loss"] <= tolerance * abs(safest["mean"])
+    return f"stop, and keep {safest['arm']}" if is_safe else "go on"

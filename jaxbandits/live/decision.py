@@ -22,12 +22,19 @@ class Decision:
         pulls: The next pulls by arm, first choice first.
         rows: One per arm on offer: its share of `pulls`, and `Bandit.summary`.
         not_offered: Items of the log that are not among the candidates.
+        notes: On how the log was read.
     """
 
     rule: str
     pulls: dict[str, int]
     rows: list[Row]
     not_offered: list[str]
+    notes: list[str]
+
+    @property
+    def verdict(self) -> str | None:
+        """To stop and keep an arm, or to go on; None if no tolerance was given."""
+        return self.rows[0].get("verdict")
 
     def render(self, form: str) -> str:
         """As "text", "csv" or "json"."""
@@ -39,6 +46,8 @@ class Decision:
                 "next": self.pulls,
                 "arms": self.rows,
                 "not_offered": self.not_offered,
+                "notes": self.notes,
+                "verdict": self.verdict,
             }
             return json.dumps(record, indent=2, ensure_ascii=False) + "\n"
         total = sum(self.pulls.values())
@@ -47,8 +56,9 @@ class Decision:
             if total == 1
             else f"Next {total:,} pulls:"
         )
+        table = [{k: v for k, v in row.items() if k != "verdict"} for row in self.rows]
         lines = [
-            *(heading, "", reports.text_table(self.rows), ""),
+            *(heading, "", reports.text_table(table), ""),
             f"Rule: {self.rule}. low, high: 90% interval. "
             f"p_best: standard error at most {0.5 / DRAWS**0.5:.3f}.",
         ]
@@ -57,6 +67,7 @@ class Decision:
         if self.not_offered:
             count, example = len(self.not_offered), self.not_offered[0]
             lines.append(f"Items in the log but not on offer: {count:,}, such as {example!r}.")
+        lines += self.notes + [f"Verdict: {reports.one_line(v)}" for v in [self.verdict] if v]
         return "\n".join(lines) + "\n"
 
 
@@ -70,6 +81,9 @@ def decide(
     batch_size: int = 1,
     top: int | None = None,
     propensities: bool = False,
+    conversion_window: float | None = None,
+    control: str | None = None,
+    tolerance: float | None = None,
 ) -> Decision:
     """Reads the files into a fresh bandit, and chooses.
 
@@ -82,17 +96,21 @@ def decide(
         batch_size: The pulls to assign.
         top: Chooses this many different arms instead.
         propensities: Draws at random, and gives each arm's probability.
+        conversion_window: An empty reward is 0 once it is this old. All younger rows are pending.
+        control: See `Bandit.summary`.
+        tolerance: Likewise.
     """
     if top is not None and (propensities or batch_size != 1):
         raise InputError("`top` cannot be combined with `batch_size` or `propensities`")
     columns = columns or Columns()
     offered = None if candidates is None else log.read_candidates(bandit, candidates, columns)
-    if log_file is not None:
-        log.read_log(bandit, log_file, columns, task)
+    notes = (
+        [] if log_file is None else log.read_log(bandit, log_file, columns, task, conversion_window)
+    )
     if not bandit.arms:
         raise InputError("there are no items to choose from: list them with `candidates`")
 
-    rows, shares = bandit.summary(offered), None
+    rows, shares = bandit.summary(offered, control=control, tolerance=tolerance), None
     if propensities:
         pulls, shares = bandit.choose_batch_with_propensities(batch_size, offered)
     elif top is not None:
@@ -114,4 +132,4 @@ def decide(
     ]
     is_listed = offered is None or bandit.model.encoding.arm_names
     not_offered = [] if is_listed else sorted(set(bandit.arms) - set(offered or ()))
-    return Decision("thompson" if propensities else bandit.rule, pulls, rows, not_offered)
+    return Decision("thompson" if propensities else bandit.rule, pulls, rows, not_offered, notes)

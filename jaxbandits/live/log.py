@@ -1,16 +1,17 @@
 """From a log of rewards, and a list of candidates, to a `Bandit`."""
 
-import dataclasses
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.data.columns import Columns
+from jaxbandits.core.likelihoods.base import Reports
+from jaxbandits.core.likelihoods.bernoulli import Binary
+from jaxbandits.core.likelihoods.revenue import Revenue
+from jaxbandits.data.columns import Columns, folded
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.data.grouping import Labels
 from jaxbandits.data.outcomes import read_outcomes
@@ -18,11 +19,12 @@ from jaxbandits.data.reading import FRAME_INDEX, ID_NAME
 from jaxbandits.data.sheet import TOTAL, Sheet
 from jaxbandits.data.sources import open_sheet
 from jaxbandits.live.bandit import Bandit
+from jaxbandits.live.log_columns import expected_columns, found_columns
 
 
 def read_candidates(bandit: Bandit, path: str | Path, overrides: Columns) -> list[str]:
     """The names of the arms on offer. Under a prior over items, they also join the bandit."""
-    columns = _columns(bandit.model.encoding, overrides)
+    columns = expected_columns(bandit.model.encoding, overrides)
     with _open(bandit, path, columns) as sheet:
         arm = sheet.find(columns.arm or "", "arm")
         if not sheet.size:
@@ -35,41 +37,37 @@ def read_candidates(bandit: Bandit, path: str | Path, overrides: Columns) -> lis
         return labels.names[labels.codes].tolist()
 
 
-def read_log(bandit: Bandit, path: str | Path, overrides: Columns, task: str | None = None) -> None:
-    """Reports a log's rewards and pending pulls to the bandit. Items that it lacks join it."""
-    columns = _columns(bandit.model.encoding, overrides)
-    if bandit.half_life and columns.time is None:
-        raise InputError("`half_life` needs `columns.time`")
+def read_log(
+    bandit: Bandit,
+    path: str | Path,
+    overrides: Columns,
+    task: str | None = None,
+    window: float | None = None,
+) -> list[str]:
+    """Reports a log's pulls to the bandit, with any items that it lacks, and returns notes."""
+    columns = expected_columns(bandit.model.encoding, overrides)
     with _open(bandit, path, columns) as sheet:
+        columns = found_columns(sheet, columns, overrides, set(bandit.arms))
+        if bandit.half_life and columns.time is None:
+            raise InputError("`half_life` needs `columns.time`")
         names_arms = not set(bandit.arms).isdisjoint(sheet.header.values())
         is_wide = names_arms and not sheet.has(columns.arm)
-        needed = [] if is_wide else ["arm", "reward", "successes", "trials"]
-        needed += ["task"] * bool(overrides.task) + ["time"] * bool(bandit.half_life)
+        needed = ["task", "time"] + (
+            [] if is_wide else ["arm", "reward", "successes", "total", "trials"]
+        )
         found = {role: sheet.find(name, role) for role, name in columns.named() if role in needed}
-        if sheet.size:
-            rows = _rows_of_task(sheet, columns, task)
-            times = sheet.times(found["time"]) if bandit.half_life else None
-            (_report_wide if is_wide else _report_long)(bandit, sheet, columns, rows, times)
-
-
-def _columns(encoding: Encoding, overrides: Columns) -> Columns:
-    """The training table's columns under any overrides, and plain names where it had none."""
-    columns = encoding.columns
-    if overrides.reward and columns.successes:
-        columns = dataclasses.replace(columns, successes=None, trials=None)
-    if encoding.arm_names:
-        columns = dataclasses.replace(columns, task=columns.task or "task")
-    given: dict[str, Any] = {
-        role: name or None for role, name in overrides.named() if role != "features"
-    }
-    columns = dataclasses.replace(columns, **given)
-    if overrides.successes and (overrides.reward or not columns.trials):
-        raise InputError("`columns.successes` goes with `columns.trials`, not `columns.reward`")
-    return dataclasses.replace(
-        columns,
-        arm=columns.arm or columns.text or "arm",
-        reward=None if columns.successes else columns.reward or "reward",
-    )
+        if not sheet.size:
+            return []
+        rows = _rows_of_task(sheet, columns, task)
+        times = sheet.times(found["time"]) if columns.time else None
+        if not is_wide:
+            return _report_long(bandit, sheet, columns, rows, times, window)
+        if window is not None or sheet.has(columns.trials):
+            raise InputError(
+                "a log with a column per arm takes no trials and no `conversion_window`"
+            )
+        _report_wide(bandit, sheet, columns, rows, times)
+        return []
 
 
 @contextmanager
@@ -81,38 +79,102 @@ def _open(bandit: Bandit, path: str | Path, columns: Columns) -> Iterator[Sheet]
 
 
 def _rows_of_task(sheet: Sheet, columns: Columns, task: str | None) -> np.ndarray:
-    if not sheet.has(columns.task):
+    if columns.task is None:
         if task is not None:
             raise InputError("`task` needs a column of tasks: name it with `columns.task`")
         return np.ones(sheet.size, bool)
-    names, codes = sheet.labels(sheet.find(columns.task or ""))
-    if task is None and len(names) > 1:
-        raise InputError(f"holds {len(names):,} tasks, such as {names[0]!r}: pick one with `task`")
-    return (names == (names[0] if task is None else task))[codes]
+    names, codes = sheet.labels(sheet.find(columns.task))
+    alike = np.array([folded(name) for name in names])
+    if task is None and len(set(alike)) > 1:
+        raise InputError(
+            f"column {columns.task!r} holds {len(names):,} tasks, such as {names[0]!r}: "
+            "pick one with `task`, or pool them with an empty `columns.task`"
+        )
+    return (alike == folded(names[0] if task is None else task))[codes]
 
 
 def _report_long(
-    bandit: Bandit, sheet: Sheet, columns: Columns, rows: np.ndarray, times: np.ndarray | None
-) -> None:
-    arm = sheet.find(columns.arm or "")
-    labels = sheet.labels(arm)
-    _admit(bandit, sheet, arm, labels, columns)
-    totals, trials, _, refuse = read_outcomes(sheet, columns)
-    awaited, likelihood = np.isnan(totals), bandit.model.encoding.likelihood
+    bandit: Bandit,
+    sheet: Sheet,
+    columns: Columns,
+    rows: np.ndarray,
+    times: np.ndarray | None,
+    window: float | None,
+) -> list[str]:
+    arm, encoding = sheet.find(columns.arm or ""), bandit.model.encoding
+    names, codes = labels = sheet.labels(arm)
+    _admit(bandit, sheet, arm, labels, columns, rows)
+    outcomes = read_outcomes(sheet, columns, times, window)
+    (totals, trials, *_), likelihood = outcomes.reports, encoding.likelihood
     # A rate times its trials is a whole number, but for rounding.
     rounds = ~likelihood.is_possible(totals, trials) & (np.abs(totals - totals.round()) <= 1e-6)
     totals[rounds] = totals[rounds].round()
-    impossible = ~(awaited | likelihood.is_possible(totals, trials))
-    refuse(impossible, "reward", f"is impossible, since the prior is for {likelihood.description}")
-    done = rows & ~awaited
-    bandit.update_totals(
-        labels.names.astype(object)[labels.codes[done]],  # The rows share their strings.
-        totals[done],
-        trials[done],
-        times=None if times is None else times[done],
+    impossible = ~(np.isnan(totals) | likelihood.is_possible(totals, trials))
+    outcomes.refuse(
+        impossible, "reward", f"is impossible, since the prior is for {likelihood.description}"
     )
-    pending = np.bincount(labels.codes, trials * (rows & awaited))
-    bandit.add_pending(dict(zip(labels.names, pending, strict=True)))
+    if columns.reward and columns.trials:
+        _refuse_totals_as_means(encoding, outcomes.reports, columns.reward)
+
+    notes = []
+    if window is None and isinstance(likelihood, Binary | Revenue):
+        owner = np.where(rows, codes, len(names))
+        is_held = outcomes.only_successes(owner, isinstance(likelihood, Binary))
+        totals[is_held[owner]] = np.nan
+        notes += [
+            f"Only the successes of {name!r} are filled in, so all its rows count as pending. "
+            "Write 0 for the others, or give a conversion window."
+            for name in names[np.flatnonzero(is_held[: len(names)])]
+        ]
+    done, awaited = rows & ~np.isnan(totals), rows & outcomes.awaited
+    reports = outcomes.reports.take(done)
+    bandit.update_totals(
+        names.astype(object)[codes[done]],  # The rows share their strings.
+        reports.totals,
+        reports.trials,
+        times=None if times is None else times[done],
+        orders=reports.orders,
+        squares=reports.squares,
+    )
+
+    def by_arm(amounts: np.ndarray) -> dict[str, int]:
+        return {
+            name: int(count)
+            for name, count in zip(names, np.bincount(codes, amounts), strict=True)
+            if count
+        }
+
+    for name, count in by_arm(trials * (rows & outcomes.failed)).items():
+        bandit.fail(name, count)
+    bandit.add_pending(by_arm(trials * awaited), by_arm(_overdue(codes, done, awaited, times)))
+    return notes
+
+
+def _overdue(
+    codes: np.ndarray, done: np.ndarray, awaited: np.ndarray, times: np.ndarray | None
+) -> np.ndarray:
+    """Marks the awaited rows since their arm last answered, if another arm has answered since.
+
+    Rows without times may have been sorted, so their order counts only for an arm with no answer.
+    """
+    order = np.arange(len(codes)) if times is None else times
+    last = np.full(codes.max() + 1, -np.inf)
+    np.maximum.at(last, codes[done], order[done])
+    since = np.where(np.isinf(last), last, np.inf) if times is None else last
+    is_silent = awaited & (order > since[codes])
+    return is_silent & np.isin(codes, codes[is_silent & (order < last.max())])
+
+
+def _refuse_totals_as_means(encoding: Encoding, reports: Reports, name: str) -> None:
+    totals, trials = reports.take(
+        (reports.totals != 0) & np.isfinite(reports.totals) & (reports.trials > 1)
+    )[:2]
+    as_means, as_totals = (np.abs(encoding.unit.standardize(totals / trials**n)) for n in (1, 2))
+    if len(totals) and np.median(as_means) > 30 and np.median(as_totals) < 10:
+        raise InputError(
+            f"column {name!r} is like the history's only if it holds totals, but `columns.reward` "
+            "is for means: name it with `columns.total`"
+        )
 
 
 def _report_wide(
@@ -137,10 +199,19 @@ def _report_wide(
     )
 
 
-def _admit(bandit: Bandit, sheet: Sheet, arm: int, labels: Labels, columns: Columns) -> None:
+def _admit(
+    bandit: Bandit,
+    sheet: Sheet,
+    arm: int,
+    labels: Labels,
+    columns: Columns,
+    rows: np.ndarray | None = None,
+) -> None:
     """Adds the items that the bandit lacks, described by their last rows; refuses such arms."""
     known, encoding = set(bandit.arms), bandit.model.encoding
     is_new = np.array([name not in known for name in labels.names])
+    if rows is not None:  # Another task's items are not this one's.
+        is_new &= np.bincount(labels.codes, rows) > 0
     if encoding.arm_names:
         sheet.refuse(is_new[labels.codes], [arm], "is not an arm that the prior knows")
     if not is_new.any():

@@ -1,52 +1,50 @@
 """The rewards of a live problem, added up in float64 on the host."""
 
+import itertools
+
+import jax
 import numpy as np
 
-from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.base import Reports
+from jaxbandits.live.periods import Periods
+from jaxbandits.storage.model import Model
 
 
 class Tally:
-    """Sums per arm. They do not depend on the order in which rewards arrive.
+    """The count, the total and any further statistics of each arm.
 
-    Attributes:
-        pulls: Rewards received, `[K]`.
-        pending: Pulls whose rewards are awaited, `[K]`.
+    Under a half-life, a reward counts half for each that it is older than the latest.
     """
 
-    def __init__(self, likelihood: Likelihood, half_life: float | None, arms: int) -> None:
-        self.likelihood, self.half_life, self.latest = likelihood, half_life, -np.inf
-        self.pulls, self.pending = np.zeros((2, arms))
-        self._sums = np.zeros((2 + len(likelihood.statistics(0.0)), arms))
+    def __init__(self, model: Model, half_life: float | None, arms: int) -> None:
+        self._likelihood, rewards = jax.device_get((model.prior.likelihood, model.likelihood))
+        self.half_life, self._latest, self._periods = half_life, -np.inf, Periods(rewards)
+        self._sums = np.zeros((2 + len(self._likelihood.statistics(0.0)), arms))
 
-    @property
-    def count(self) -> np.ndarray:
-        """`pulls`, each halved for every half-life that it is older than the latest."""
-        return self._sums[0]
-
-    def sums(self) -> np.ndarray:
-        """The count, the total and any further statistics, discounted likewise: `[2 + S, K]`."""
+    def sums(self, is_urgent: bool = False) -> tuple[np.ndarray, bool]:
+        """`[2 + S, K]` in float32, and whether a moving level has been taken out of them."""
+        levels = self._periods.levels(self._sums, is_urgent)
+        sums = self._sums if levels is None else levels.applied(self._sums)
         # Evidence that has faded to nothing would underflow in float32.
-        return np.where(self.count > 1e-9, self._sums, 0).astype(np.float32)
+        return np.where(sums[0] > 1e-9, sums, 0).astype(np.float32), levels is not None
 
     def grow(self, arms: int) -> None:
         """Makes room for new arms."""
-        self.pulls, self.pending = np.pad([self.pulls, self.pending], ((0, 0), (0, arms)))
         self._sums = np.pad(self._sums, ((0, 0), (0, arms)))
+        self._periods.grow(arms)
 
-    def add(
-        self, arms: np.ndarray, totals: np.ndarray, trials: np.ndarray, times: np.ndarray | None
-    ) -> None:
-        """Adds rows of rewards, each `[N]`. A reward settles a pending pull of its arm."""
+    def add(self, arms: np.ndarray, reports: Reports, times: np.ndarray | None) -> None:
+        """Adds rows of rewards, each `[N]`."""
         weights: np.ndarray | float = 1.0
         if self.half_life is not None and times is not None:
-            latest = times.max(initial=self.latest)
-            aged = 0.5 ** ((latest - self.latest) / self.half_life) if self.pulls.any() else 1.0
-            self._sums, self.latest = self._sums * aged, latest
+            latest = times.max(initial=self._latest)
+            aged = 0.5 ** ((latest - self._latest) / self.half_life) if self._sums.any() else 1.0
+            self._sums, self._latest = self._sums * aged, latest
+            self._periods.fade(aged)
             weights = 0.5 ** ((latest - times) / self.half_life)
-        size = len(self.pulls)
-        received = np.bincount(arms, trials, size)
-        self.pulls = self.pulls + received
-        self.pending = np.maximum(self.pending - received, 0)
-        further = (np.where(trials == 1, part, 0) for part in self.likelihood.statistics(totals))
-        amounts = (trials, totals, *further)
-        self._sums = self._sums + [np.bincount(arms, weights * part, size) for part in amounts]
+        size, amounts = self._sums.shape[1], weights * np.array([reports.trials, reports.totals])
+        self._periods.add(arms, amounts, times, size)
+        further = (weights * part for part in self._likelihood.statistics_of_sums(reports))
+        self._sums = self._sums + [
+            np.bincount(arms, part, size) for part in itertools.chain(amounts, further)
+        ]

@@ -1,38 +1,37 @@
 """Beta priors for binary rewards."""
 
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy
 
 from jaxbandits.core.history import ItemHistory
-from jaxbandits.core.kinds import BINARY_ITEMS
-from jaxbandits.core.marginals.beta import BetaMarginals
+from jaxbandits.core.kinds import ITEMS, Kind
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI, Binary
+from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.policy import State
 from jaxbandits.core.prior import BinaryPrior
-from jaxbandits.core.sampling import sample_beta
 from jaxbandits.priors.recipe import Fitted, PriorRecipe
 
 
 class ConjugateBeta(BinaryPrior):
     """Independent Betas, whose parameters a subclass puts in the cache."""
 
-    def posterior(self, state: State) -> tuple[jax.Array, jax.Array]:
-        """Each arm's posterior (alpha, beta), both `[K]`."""
-        alpha, beta = state.cache
-        evidence = state.evidence
-        return alpha + evidence.total, beta + (evidence.count - evidence.total)
+    def marginals(self, state: State) -> Marginals:
+        """Their mean is Equation 20 of the autoregressive paper."""
+        (alpha, beta), (low, high) = state.cache, self.likelihood.bounds
+        count, total = state.evidence.count, state.evidence.total
+        parts = jnp.broadcast_arrays(alpha + (total - low * count), beta + (high * count - total))
+        return self.likelihood.family(jnp.zeros((1, len(count))), *(part[None] for part in parts))
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
-        return sample_beta(key, *self.posterior(state))
+        return self.marginals(state).sample_component(key)[0]
 
     def mean(self, state: State) -> jax.Array:
-        """Equation 20 of the autoregressive paper."""
-        alpha, beta = self.posterior(state)
-        return alpha / (alpha + beta)
-
-    def marginals(self, state: State) -> BetaMarginals:
-        return BetaMarginals.single(*self.posterior(state))
+        return self.marginals(state).component_moments()[0][0]
 
 
 class BetaPrior(ConjugateBeta):
@@ -40,16 +39,21 @@ class BetaPrior(ConjugateBeta):
 
     alpha: float | jax.Array = 1.0
     beta: float | jax.Array = 1.0
+    likelihood: Likelihood = BERNOULLI
+
+    def assuming(self, likelihood: Likelihood) -> Self:
+        return self.replace(likelihood=likelihood) if isinstance(likelihood, Binary) else self
 
     def build_cache(self, state: State) -> tuple[jax.Array, jax.Array]:
         return jnp.asarray(self.alpha, jnp.float32), jnp.asarray(self.beta, jnp.float32)
 
 
-def fit_beta_prior(history: ItemHistory) -> BetaPrior:
+def fit_beta_prior(history: ItemHistory, likelihood: Likelihood = BERNOULLI) -> BetaPrior:
     """The one Beta under which the history is most likely; features are ignored."""
-    successes = np.asarray(history.successes, np.float64)
+    totals, trials = (np.asarray(x, np.float64) for x in (history.successes, history.trials))
+    successes = totals - likelihood.bounds[0] * trials
     weights = history.weights()
-    failures = np.asarray(history.trials, np.float64) - successes
+    failures = trials - successes
 
     def loss(log_parameters: np.ndarray) -> float:
         alpha, beta = np.exp(log_parameters)
@@ -61,9 +65,12 @@ def fit_beta_prior(history: ItemHistory) -> BetaPrior:
         return float(-weights @ evidence + 0.05 * np.sum(log_parameters**2))
 
     alpha, beta = np.exp(scipy.optimize.minimize(loss, np.zeros(2), method="Nelder-Mead").x)
-    return BetaPrior(float(alpha), float(beta))
+    return BetaPrior(float(alpha), float(beta), likelihood)
 
 
 BETA = PriorRecipe(
-    "beta", BINARY_ITEMS, lambda inputs: Fitted(fit_beta_prior(inputs.items)), (BetaPrior,)
+    "beta",
+    Kind(ITEMS.forms, Binary),
+    lambda inputs: Fitted(fit_beta_prior(inputs.items, inputs.likelihood)),
+    (BetaPrior,),
 )

@@ -6,6 +6,7 @@ import scipy
 from jaxbandits.core.history import TaskHistory
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
+from jaxbandits.core.likelihoods.learned_noise import LearnedNoise
 
 _WINDOW = 6.0  # In standard errors, down from the highest noisy values.
 _CLEARLY_LOWER = 0.3  # Likewise.
@@ -41,10 +42,10 @@ def hidden_limits(history: TaskHistory, likelihood: Likelihood) -> np.ndarray:
     """
     means, counts = np.asarray(history.means, np.float64), np.asarray(history.counts, np.float64)
     is_noisy, limits = (counts > 0) & np.isfinite(counts), np.full(means.shape[1], np.inf)
-    if is_noisy.sum() < _FEWEST_CELLS or not isinstance(likelihood, GaussianLikelihood):
+    if is_noisy.sum() < _FEWEST_CELLS or type(likelihood) not in (GaussianLikelihood, LearnedNoise):
         return limits
     typical_count = np.quantile(counts[is_noisy], 0.1)
-    unit = float(likelihood.noise_std) / np.sqrt(typical_count)
+    unit = history.reward_std(likelihood) / np.sqrt(typical_count)
     floor = np.quantile(means[is_noisy], 0.999) - _WINDOW * unit
     heights = np.where(is_noisy, (means - floor) / unit, 0)
     for tier in range(_TIERS):

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxbandits.core.marginals.base import Marginals
+from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.marginals.beta import BetaMarginals
 from jaxbandits.core.sampling import sample_beta
 from jaxbandits.priors.mixture.prior import MixturePrior
@@ -40,7 +40,7 @@ class MixtureBeta(BernoulliProblem):
 
 
 class _TrueMixture(nn.Module):
-    def __call__(self, features: jax.Array, family: type[Marginals]) -> BetaMarginals:
+    def __call__(self, features: jax.Array, rewards: type[Likelihood]) -> BetaMarginals:
         alpha, beta = (part.T for part in MixtureBeta.components(features))
         return BetaMarginals(jnp.full_like(alpha, jnp.log(0.5)), alpha, beta)
 

@@ -23,11 +23,13 @@ class Task(Node):
         arms: What the policy is told.
         sources: `[S]` labels of the held-out groups that the task was made from, for standard
             errors. S is 0 for a task drawn afresh.
+        cells: Where a replayed task's arms lie among the held-out ones, `[K]`.
     """
 
     means: jax.Array
     arms: Arms
     sources: jax.Array
+    cells: jax.Array | None = None
 
     @classmethod
     def of(
@@ -74,6 +76,19 @@ class Problem(Node):
     def reward(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
         """One reward from an arm with this mean."""
         return self.likelihood.sample(key, mean)
+
+    @property
+    def levels(self) -> jax.Array | None:
+        """The level that all arms share in each of a run's equal periods `[P]`, if it moves."""
+        return None
+
+    def pull(
+        self, key: jax.Array, task: Task, arm: jax.Array, mean: jax.Array, level: jax.Array | None
+    ) -> jax.Array:
+        """The reward of one round of a run."""
+        if level is not None:
+            mean += level * self.likelihood.sensitivity(mean)
+        return self.reward(key, mean)
 
 
 class GaussianProblem(Problem):

@@ -11,19 +11,38 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.history import ContextualHistory, ItemHistory, TaskHistory
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.problems.base import Problem, Task
+from jaxbandits.problems.pool import Pool
 
 
-class _Replay(Problem):
-    """Base of these problems, which take any kind of `rewards`."""
+class Replay(Problem):
+    """Base of these problems.
+
+    Attributes:
+        rewards: Their kind.
+        pool: The held-out arms' own rewards. An arm that has enough gives those, resampled.
+        levels: See `Problem`.
+    """
 
     rewards: Likelihood
+    pool: Pool | None = struct.field(default=None, kw_only=True)
+    levels: jax.Array | None = struct.field(default=None, kw_only=True)
 
     @property
     def likelihood(self) -> Likelihood:
         return self.rewards
 
+    def pull(
+        self, key: jax.Array, task: Task, arm: jax.Array, mean: jax.Array, level: jax.Array | None
+    ) -> jax.Array:
+        drawn = super().pull(key, task, arm, mean, level)
+        if self.pool is None or task.cells is None:
+            return drawn
+        real, is_enough = self.pool.draw(key, task.cells[arm])
+        real += 0 if level is None else level * self.rewards.sensitivity(real)
+        return jnp.where(is_enough, real, drawn)
 
-class HeldOutTasks(_Replay):
+
+class HeldOutTasks(Replay):
     """Each run plays one held-out task, on the arms that were observed in it.
 
     Runs take the tasks in turn, so all are used before any is reused. Shuffle them beforehand if
@@ -38,10 +57,11 @@ class HeldOutTasks(_Replay):
     def task_for_run(self, key: jax.Array, run: jax.Array) -> Task:
         row = run % len(self.tasks)
         task = Task.of(self.tasks.means[row], sources=self.tasks.group[row, None])
-        return task.offering(self.tasks.counts[row] > 0)
+        cells = row * task.arms.size + jnp.arange(task.arms.size)
+        return task.replace(cells=cells).offering(self.tasks.counts[row] > 0)
 
 
-class HeldOutItems(_Replay):
+class HeldOutItems(Replay):
     """Each run draws `num_arms` different items. With contexts, each needs trials in all."""
 
     items: ItemHistory
@@ -56,7 +76,7 @@ class HeldOutItems(_Replay):
             return Task.of(
                 (drawn.context_successes / drawn.context_trials).T, drawn.features, drawn.group
             )
-        return Task.of(drawn.rates, drawn.features, drawn.group)
+        return Task.of(drawn.rates, drawn.features, drawn.group).replace(cells=rows)
 
     def context(self, key: jax.Array, task: Task) -> jax.Array:
         if isinstance(self.items, ContextualHistory):

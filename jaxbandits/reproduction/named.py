@@ -38,6 +38,9 @@ EXPERIMENTS = {
     "psar_figure8": Experiment("news", "figure8", "News: the generation length."),
     "psar_figure10": Experiment("news", "figure10", "News: click rates, before and after."),
     "psar_figure11": Experiment("news", "figure11", "News: SquareCB."),
+    "real_experiments": Experiment(
+        "real_experiments", "real_experiments", "Revenue, periods and stopping."
+    ),
     "headline": Experiment("headline", "headline", "gittins and thompson against both papers."),
     "imperfect_history": Experiment("stress", "imperfect_history", "Noise, holes and bandit logs."),
     "wrong_prior": Experiment("stress", "wrong_prior", "Tasks unlike the history."),

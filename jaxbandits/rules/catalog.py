@@ -15,7 +15,7 @@ from jaxbandits.core.kinds import (
     TASKS,
     Kind,
 )
-from jaxbandits.core.likelihoods.bernoulli import BernoulliLikelihood
+from jaxbandits.core.likelihoods.bernoulli import BernoulliLikelihood, Binary
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.prior import Prior
 from jaxbandits.priors.beta import BETA, BetaPrior
@@ -34,24 +34,34 @@ from jaxbandits.priors.psar.prior import AutoregressivePrior
 from jaxbandits.priors.recipe import PriorRecipe
 from jaxbandits.priors.transformer.fit import TRANSFORMER
 from jaxbandits.priors.transformer.prior import TransformerPrior
-from jaxbandits.rules.gittins import Gittins
+from jaxbandits.rules.gittins import Gittins, kappa_for
 from jaxbandits.rules.non_adaptive import EvenSplit, HistoricalBest
+from jaxbandits.rules.periodic import Periodic
 from jaxbandits.rules.predictive import Greedy, IndependentRewards, SquareCB
 from jaxbandits.rules.recipe import PolicyRecipe, Setting
 from jaxbandits.rules.thompson import Thompson
 from jaxbandits.rules.ucb import UCB, LogUCB, SelfNormalizedUCB
 
 _RAREST_RATE_TO_GENERATE = 0.1
-_BINARY = Kind(ANYTHING.forms, BernoulliLikelihood)
+_BINARY = Kind(ANYTHING.forms, Binary)
 
 
 def _thompson(prior: Prior, setting: Setting) -> Policy:
     return Thompson(prior)
 
 
-def _gittins(prior: Prior, setting: Setting) -> Policy:
-    """With the kappa of the rewards, which a prior may only approximate."""
-    return Gittins(prior, setting.horizon, setting.likelihood.kappa)
+def _known_noise(prior: Prior, setting: Setting) -> Policy:
+    """Gaussian Thompson sampling as the paper has it, which never revises the noise."""
+    return Thompson(prior.replace(rewards=None))
+
+
+def _gittins(prior: Prior, setting: Setting, is_anytime: bool = False) -> Policy:
+    horizon = None if is_anytime else setting.horizon
+    return _within_periods(Gittins(prior, horizon, kappa_for(prior, setting.likelihood)), setting)
+
+
+def _within_periods(policy: Policy, setting: Setting) -> Policy:
+    return Periodic(policy, setting.likelihood, setting.periods) if setting.periods else policy
 
 
 def _to_horizon(prior: AutoregressivePrior | TransformerPrior, setting: Setting) -> Policy:
@@ -60,6 +70,7 @@ def _to_horizon(prior: AutoregressivePrior | TransformerPrior, setting: Setting)
 
 def _per_context(prior: Prior, setting: Setting) -> Policy:
     assert isinstance(setting.history, ContextualHistory)
+    prior = prior.assuming(setting.likelihood)
     return Thompson(PerContext(prior, len(setting.history.context_shares)))
 
 
@@ -99,7 +110,7 @@ def _unlearned(
 
 _GAUSSIANS = DIAGONAL_GAUSSIAN, ITEM_GAUSSIAN
 _GITTINS_SIMPLE = _simple("gittins_simple", (*_GAUSSIANS, BETA), _gittins, ANYTHING)
-_GTS_DIAG = _simple("gts_diag", _GAUSSIANS, _thompson, ANYTHING)
+_GTS_DIAG = _simple("gts_diag", _GAUSSIANS, _known_noise, ANYTHING)
 _BETA_FITTED = _simple("beta_fitted", [BETA], _thompson, NO_CONTEXTS)
 
 _NAMED: list[PolicyRecipe] = [
@@ -107,13 +118,18 @@ _NAMED: list[PolicyRecipe] = [
         "gittins", [BEST], _gittins, NO_CONTEXTS, ANYTHING, counterparts=[_GITTINS_SIMPLE]
     ),
     PolicyRecipe(
-        "thompson", [BEST], _thompson, NO_CONTEXTS, ANYTHING, counterparts=[_GTS_DIAG, _BETA_FITTED]
+        "thompson",
+        [BEST],
+        lambda prior, setting: _within_periods(Thompson(prior), setting),
+        NO_CONTEXTS,
+        ANYTHING,
+        counterparts=[_GTS_DIAG, _BETA_FITTED],
     ),
     _GITTINS_SIMPLE,
     PolicyRecipe(
         "gittins_anytime",
         [BEST],
-        lambda prior, setting: Gittins(prior, None, setting.likelihood.kappa),
+        partial(_gittins, is_anytime=True),
         NO_CONTEXTS,
     ),
     PolicyRecipe("gittins_diffusion", [EVIDENCE_DIFFUSION], _gittins),
@@ -132,12 +148,12 @@ _NAMED: list[PolicyRecipe] = [
     PolicyRecipe(
         "gts_full",
         [FULL_GAUSSIAN],
-        _thompson,
+        _known_noise,
         default_for=TASKS,
         seconds=lambda arms, horizon: 3e-10 * arms**2,
     ),
     _GTS_DIAG,
-    PolicyRecipe("gts_mixture", [GAUSSIAN_MIXTURE], _thompson),
+    PolicyRecipe("gts_mixture", [GAUSSIAN_MIXTURE], _known_noise),
     # The autoregressive paper.
     PolicyRecipe(
         "psar",
@@ -173,7 +189,9 @@ _NAMED: list[PolicyRecipe] = [
     # What practitioners use.
     _BETA_FITTED,
     PolicyRecipe("beta_fitted_per_context", [BETA], _per_context, CONTEXTS, CONTEXTS, False),
-    _unlearned("beta_ts", lambda _: Thompson(BetaPrior()), _BINARY, ANYTHING),
+    _unlearned(
+        "beta_ts", lambda s: Thompson(BetaPrior(likelihood=s.likelihood)), _BINARY, ANYTHING
+    ),
     _unlearned("beta_ts_per_context", partial(_per_context, BetaPrior()), CONTEXTS, CONTEXTS),
     _unlearned("ucb", lambda setting: UCB(_reward_std(setting)), default_for=NO_CONTEXTS),
     _unlearned("ucb_log", lambda setting: LogUCB(_reward_std(setting))),

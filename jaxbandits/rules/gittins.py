@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.policy import State
+from jaxbandits.core.prior import Prior
 from jaxbandits.rules.base import Rule
 
 _TOLERANCE = 1e-3  # Of an arm's posterior standard deviation.
@@ -46,7 +48,7 @@ class Gittins(Rule):
     Attributes:
         horizon: The rounds expected in all. If it is None, or once it has passed, the run is taken
             to be half over, so that exploration never stops.
-        kappa: By default the likelihood's: 0.5 for binary rewards, and 2 for real-valued ones.
+        kappa: By default the prior's: mostly 0.5 for binary rewards, and 2 for real-valued ones.
     """
 
     horizon: float | jax.Array | None = None
@@ -58,9 +60,14 @@ class Gittins(Rule):
         rounds_left = played + state.arms.size
         if self.horizon is not None:
             rounds_left = jnp.where(played < self.horizon, self.horizon - played - 1, rounds_left)
-        kappa = self.likelihood.kappa if self.kappa is None else self.kappa
+        kappa = self.prior.kappa if self.kappa is None else self.kappa
         marginals, weight = self.prior.marginals(state), kappa * rounds_left
         # In most rounds few arms can beat the most played one, so only those are solved for.
         incumbent = jnp.argmax(jnp.where(state.arms.available, state.evidence.count, -1))
         floor = gittins_index(marginals.of_arm(incumbent), weight)
         return self.unless_stale(key, state, gittins_index(marginals, weight, floor))
+
+
+def kappa_for(prior: Prior, rewards: Likelihood) -> float:
+    """The prior's kappa or, if it only approximates rewards that have a lower one, theirs."""
+    return min(float(prior.kappa), rewards.kappa)

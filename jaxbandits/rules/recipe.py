@@ -10,6 +10,7 @@ from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.prior import Prior
 from jaxbandits.priors.learner import Learner
+from jaxbandits.priors.mixture.shared_level import SharedLevel
 from jaxbandits.priors.recipe import PriorRecipe
 
 P = TypeVar("P", bound=Prior | Policy)
@@ -23,12 +24,16 @@ class Setting(NamedTuple):
         history: The past.
         likelihood: The rewards to assume, in the history's unit.
         true_prior: The problem's, for the oracle alone.
+        periods: In a run whose level moves, or else 0.
+        has_siblings: Whether a run's items are one group, and not drawn at random.
     """
 
     horizon: int
     history: History
     likelihood: Likelihood
     true_prior: Callable[[], Prior]
+    periods: int = 0
+    has_siblings: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +77,8 @@ class PolicyRecipe(Generic[P]):
         """Learns what is missing. The prior assumes the setting's rewards."""
         recipe = self.prior_for(learner.kind)
         prior = recipe and learner.learn(recipe).prior
+        if isinstance(prior, SharedLevel) and not setting.has_siblings:
+            prior = prior.prior
         if isinstance(prior, Prior):
             prior = prior.assuming(setting.likelihood)
         return self.build(cast(P, prior), setting)

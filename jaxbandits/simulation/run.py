@@ -124,7 +124,12 @@ class Run(Node):
         """Plays the round with this index, counted from 0."""
         policy, problem, task, keys = self.policy, self.problem, self.task, self.keys
         context = problem.context(draws.fold_in(keys.contexts, index), task).astype(jnp.int32)
-        known = state = carry.state.replace(context=context)
+        state, level = carry.state.replace(context=context), None
+        if problem.levels is not None:
+            period, place = jnp.divmod(index, -(-self.plan.horizon // len(problem.levels)))
+            state = jax.lax.cond(place == 0, policy.new_period, lambda state: state, state)
+            level = problem.levels[period]
+        known = state
         reported = carry.reported
         if reported is not None:
             is_due = index % self.plan.batch_size == 0
@@ -133,7 +138,7 @@ class Run(Node):
             known = reported[0].replace(context=context, pending=pending)
         arm = policy.choose(draws.fold_in(keys.policy, index), known)
         mean = self._means[context, arm]
-        reward = problem.reward(reward_key(keys, arm, carry.pulls[arm]), mean)
+        reward = problem.pull(reward_key(keys, arm, carry.pulls[arm]), task, arm, mean, level)
         regret = carry.regret.add(carry.best[context] - mean)
         point = jax.lax.div(index, jnp.asarray(self._rounds[0], index.dtype))
         return carry._replace(

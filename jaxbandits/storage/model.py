@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from jaxbandits.core.history import History
+from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.prior import Prior
 from jaxbandits.data.encoding import Encoding
@@ -50,3 +51,9 @@ class Model:
     curve: TrainingCurve | None
     examples: History
     settings: Settings = Settings()
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """Of the rewards, in the standard unit. The prior's own may only approximate their kind."""
+        own, true = self.prior.likelihood, self.encoding.likelihood
+        return own if isinstance(own, type(true)) else true.in_unit(self.encoding.unit)

@@ -6,10 +6,11 @@ from typing import Unpack
 import numpy as np
 
 from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.prior import Prior
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.priors.catalog import BEST
 from jaxbandits.priors.learner import Learner
-from jaxbandits.priors.recipe import PriorRecipe
+from jaxbandits.priors.recipe import Fitted, PriorRecipe
 from jaxbandits.storage.model import Model
 from jaxbandits.workflow.study import Study
 from jaxbandits.workflow.table_encoding import Table
@@ -54,6 +55,11 @@ def train_model(
     fitted = Learner(study.history, study.likelihood, seed, train_steps, progress).learn(kind)
     recipe = kind if isinstance(kind, str) else kind.name
     settings = dataclasses.replace(study.settings, recipe=recipe, train_steps=train_steps)
+    return dataclasses.replace(model_of(study, fitted), settings=settings)
+
+
+def model_of(study: Study, fitted: Fitted) -> Model:
+    """A prior that was fitted to the study, with what is needed to use it."""
     rows = study.history.split()[1]
     rows, count = (
         (rows.pooled(), _EXAMPLE_ITEMS) if isinstance(rows, ItemHistory) else (rows, _EXAMPLE_TASKS)
@@ -63,4 +69,7 @@ def train_model(
     if study.name is None and not len(study.trained_on):  # Made by hand, so in its problem's unit.
         encoding = dataclasses.replace(encoding, likelihood=study.likelihood)
     source = encoding, study.name, study.trained_on
-    return Model(fitted.kind, fitted.prior, *source, fitted.curve, examples, settings)
+    prior = (
+        fitted.prior.assuming(study.likelihood) if isinstance(fitted.prior, Prior) else fitted.prior
+    )
+    return Model(fitted.kind, prior, *source, fitted.curve, examples, study.settings)

@@ -87,10 +87,7 @@ def _plot_items(
 
 
 def _plot_coverage(panel: Axes, key: jax.Array, prior: Prior, model: Model) -> list[Row]:
-    examples, encoding = model.examples, model.encoding
-    # A prior's own likelihood has the noise that it assumes, but may only approximate the kind.
-    is_alike = type(prior.likelihood) is type(encoding.likelihood)
-    rewards = prior.likelihood if is_alike else encoding.likelihood.in_unit(encoding.unit)
+    examples, rewards = model.examples, model.likelihood
     problem: Problem
     if isinstance(examples, TaskHistory):
         problem, tasks = HeldOutTasks(rewards, examples), len(examples)

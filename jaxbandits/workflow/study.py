@@ -13,6 +13,7 @@ from jaxbandits.core.policy import Policy
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.priors.learner import Learner
 from jaxbandits.problems.base import Problem
+from jaxbandits.problems.held_out import HeldOutGroups
 from jaxbandits.rules.catalog import POLICIES
 from jaxbandits.rules.recipe import Setting
 from jaxbandits.storage.model import Model, Settings
@@ -71,7 +72,16 @@ class Study:
 
     def policy(self, name: str, learner: Learner, horizon: int) -> Policy:
         """A policy of the catalogue for this study's rewards, on one of the learner's priors."""
-        setting = Setting(horizon, self.history, self.likelihood, self.problem.true_prior)
+        problem = self.problem
+        periods = 0 if problem.levels is None else len(problem.levels)
+        setting = Setting(
+            horizon,
+            self.history,
+            self.likelihood,
+            problem.true_prior,
+            periods,
+            isinstance(problem, HeldOutGroups),
+        )
         return POLICIES[name].policy(learner, setting)
 
 

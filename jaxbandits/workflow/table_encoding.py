@@ -11,6 +11,7 @@ from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.progress import ProgressFactory
 from jaxbandits.core.seeds import named_key
+from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.encoding import Encoding, TextFeatures, match_names
 from jaxbandits.data.features import FeatureEncoder
 from jaxbandits.data.item_table import ItemTable
@@ -28,6 +29,8 @@ def fit_encoding(
 ) -> Encoding:
     """All but the text, from these rows alone."""
     unit = likelihood.unit(table.means[rows], minimize)
+    if isinstance(table, ItemTable) and table.contexts:  # Their priors read outcomes of 0 or 1.
+        unit = RewardUnit(float(minimize), 1.0, minimize)
     shared = Encoding(unit, likelihood=likelihood, columns=table.columns)
     if isinstance(table, TaskTable):
         return dataclasses.replace(shared, arm_names=table.arm_names)
@@ -78,9 +81,16 @@ def as_seen_by(model: Model, table: Table) -> Table:
     encoding.likelihood.check_covers(table.likelihood, "the prior")
     if isinstance(table, TaskTable):
         order = match_names(table.arm_names, encoding.arm_names, "arm")
-        counts = None if table.counts is None else table.counts[:, order]
+        counts, rows = None if table.counts is None else table.counts[:, order], table.rows
+        if rows is not None:
+            task, arm = np.divmod(rows.owner, len(order))
+            rows = dataclasses.replace(rows, owner=task * len(order) + np.argsort(order)[arm])
         return dataclasses.replace(
-            table, means=table.means[:, order], arm_names=encoding.arm_names, counts=counts
+            table,
+            means=table.means[:, order],
+            arm_names=encoding.arm_names,
+            counts=counts,
+            rows=rows,
         )
     if bool(encoding.context_names) != bool(table.contexts):
         raise InputError("give `columns.context` if, and only if, the prior was trained with it")

@@ -3,18 +3,19 @@
 import dataclasses
 from typing import TypedDict
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core.errors import InputError, check_positive
 from jaxbandits.core.history import ContextualHistory, History, ItemHistory, TaskHistory
 from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.bernoulli import Binary
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.splits import held_out_rows, seen_rows
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.text import DEFAULT_ENCODER
-from jaxbandits.problems.base import Problem
-from jaxbandits.problems.held_out import HeldOutGroups, HeldOutItems, HeldOutTasks
+from jaxbandits.problems.held_out import HeldOutGroups, HeldOutItems, HeldOutTasks, Replay
 from jaxbandits.storage.model import Model, Settings
 from jaxbandits.workflow.study import DEFAULT_ARMS, Study, checked_arm_count, refuse_for_tasks
 from jaxbandits.workflow.table_encoding import (
@@ -41,6 +42,7 @@ class TableOptions(TypedDict, total=False):
     split: tuple[np.ndarray, np.ndarray] | None
     arms: int | None
     play_groups: bool
+    moving_level: bool
     pulls_per_cell: float | None
     half_life: float | None
     text_encoder: str | None
@@ -59,6 +61,7 @@ def study_of_table(
     split: tuple[np.ndarray, np.ndarray] | None = None,
     arms: int | None = None,
     play_groups: bool = False,
+    moving_level: bool = False,
     pulls_per_cell: float | None = None,
     half_life: float | None = None,
     text_encoder: str | None = None,
@@ -71,8 +74,8 @@ def study_of_table(
     Args:
         table: From `read_table` or a table's `from_arrays`.
         seed: Draws the split.
-        noise_std: The standard deviation of one real-valued reward, in the table's unit. By
-            default the saved model's, or else what the table's repeated rewards show.
+        noise_std: The standard deviation of one real-valued reward, in the table's unit, until
+            an arm's own rewards show it. By default the saved model's, or the table's own.
         assumed_noise_std: What policies believe the noise to be; the truth by default.
         likelihood: The kind of reward, if not the one that the table was recognised as.
         minimize: Whether lower values, or fewer successes, are better.
@@ -80,6 +83,7 @@ def study_of_table(
         split: Your own (history rows, held-out rows) instead, as for cross-validation.
         arms: Items per run; 10 by default, or as many as are held out.
         play_groups: Plays each held-out group of items as one task, instead of drawing `arms`.
+        moving_level: Within each run, moves the level of all arms as the history's moved.
         pulls_per_cell: Declares each of a task table's values the mean of this many rewards.
         half_life: Older rows count half as much for each such span of the table's time.
         text_encoder: A DistilBERT on the Hub, or a folder; by default the uncased base model.
@@ -137,17 +141,33 @@ def study_of_table(
             )
             encoding = dataclasses.replace(encoding, text=text)
 
-    rewards, notes = likelihood.in_unit(encoding.unit), []
+    rewards, notes = likelihood.in_unit(encoding.unit), list(table.notes)
+    if unused := len(table) - len(past) - len(held_out):
+        notes.append(
+            f"Left out {unused:,} rows of the history that would leak into the held-out ones."
+        )
     rows: History
+    problem: Replay
     if isinstance(table, TaskTable):
         refuse_for_tasks(arms=arms, play_groups=play_groups)
         rows = task_rows(table, encoding)
-        problem = _task_problem(rewards, rows, held_out)
+        played = _playable_tasks(rows, held_out)
+        problem = HeldOutTasks(rewards, rows.take(played))
     else:
         rows = item_rows(table, encoding, encoding.item_features(table, progress("embedding")))
-        problem = _item_problem(rewards, rows, held_out, arms, play_groups)
-        if not (arms or play_groups) and problem.num_arms < DEFAULT_ARMS:
+        played, problem = held_out, _item_problem(rewards, rows, held_out, arms, play_groups)
+        if len(held_out) and not (arms or play_groups) and problem.num_arms < DEFAULT_ARMS:
             notes.append(f"Every run plays the same {problem.num_arms} held-out items.")
+    owners = np.arange(table.means.size).reshape(len(table), -1)
+    if table.rows is not None and not (noise_std or isinstance(rewards, Binary)):
+        problem = problem.replace(pool=table.rows.pool(owners[played].ravel(), encoding.unit))
+        notes += ["Rewards are resampled from the held-out rows."] * (problem.pool is not None)
+    if moving_level:
+        if table.rows is None:
+            raise InputError("`moving_level` needs rows of rewards, with `columns.arm`")
+        levels = table.rows.levels(owners[past].ravel(), encoding.unit, rewards)
+        problem = problem.replace(levels=jnp.asarray(levels)) if levels.any() else problem
+        notes += ["The history shows no level that moves."] * (not levels.any())
     return Study(
         rows.take(past).replace(weight=_recency_weights(table, past, half_life)),
         problem,
@@ -178,11 +198,11 @@ def _split(
     return held_out_rows(table, fraction=fraction, seed=seed)
 
 
-def _task_problem(rewards: Likelihood, tasks: TaskHistory, held_out: np.ndarray) -> Problem:
+def _playable_tasks(tasks: TaskHistory, held_out: np.ndarray) -> np.ndarray:
     playable = held_out[np.count_nonzero(np.asarray(tasks.counts)[held_out], axis=1) > 1]
     if len(held_out) and not len(playable):
         raise InputError("too little data: no held-out task has 2 observed arms")
-    return HeldOutTasks(rewards, tasks.take(playable))
+    return playable
 
 
 def _item_problem(

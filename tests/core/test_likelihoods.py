@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxbandits as jb
+from jaxbandits.core.likelihoods.base import Reports
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.likelihoods.catalog import LIKELIHOODS, recognise
 from jaxbandits.problems.held_out import HeldOutItems
@@ -44,8 +45,31 @@ CASES = {
 }
 
 
-def test_every_likelihood_has_a_case():
-    assert {type(case[0]) for case in CASES.values()} == set(map(type, LIKELIHOODS))
+WITH_VALUES = {
+    jb.Revenue: jb.Revenue(0.9, 0.1, 2.0, 0.8),
+    jb.LearnedNoise: jb.LearnedNoise(0.7),
+    jb.GaussianLikelihood: jb.GaussianLikelihood(0.7),
+}
+
+
+@pytest.mark.parametrize("listed", LIKELIHOODS, ids=lambda kind: type(kind).__name__)
+def test_every_likelihood_simulates_rewards_that_it_learns_their_mean_from(listed, assert_mean):
+    likelihood = WITH_VALUES.get(type(listed), listed)
+    mean = 0.2 if likelihood.bounds[1] > 0 else -0.2
+    rewards = np.float64(
+        jax.vmap(likelihood.sample, (0, None))(jax.random.split(KEY, 20_000), mean)
+    )
+    assert likelihood.is_possible(rewards).all()
+    assert_mean(rewards, mean)
+
+    singly = [np.broadcast_to(part, rewards.shape).sum() for part in likelihood.statistics(rewards)]
+    as_rows = likelihood.statistics_of_sums(Reports(rewards, np.ones(len(rewards))))
+    assert_allclose([part.sum() for part in as_rows], singly, rtol=1e-6)
+    seen = jax.tree.map(jnp.float32, jb.Seen(rewards.mean(), len(rewards), tuple(singly)))
+    posterior, _ = likelihood.posterior(likelihood.family.vague(jnp.array(0.1), 1.0), seen)
+    stderr = rewards.std() / len(rewards) ** 0.5
+    assert posterior.mean == pytest.approx(mean, abs=4.5 * stderr)
+    assert posterior.variance**0.5 == pytest.approx(stderr, rel=0.1)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -97,9 +121,13 @@ def test_the_posterior_of_a_random_mixture_matches_quadrature(name, seed):
 
 
 def test_rewards_are_recognised_by_what_is_possible():
-    assert recognise(np.array([0.0, 1, 1])) == BERNOULLI
+    def kind(rewards):
+        return type(recognise(Reports(np.array(rewards, float), np.ones(len(rewards)))))
+
+    assert kind([0.0, 1, 1]) is jb.BernoulliLikelihood
     for rewards in ([0, 1, 2.0], [0, 0.5], [-1.0, 0]):
-        assert isinstance(recognise(np.array(rewards)), jb.GaussianLikelihood)
+        assert kind(rewards) is jb.LearnedNoise
+    assert kind([0, 0, 0, 19.9, 0, 250]) is jb.Revenue
 
 
 BINARY_ONLY = [

@@ -43,6 +43,12 @@ def test_beta_binomial_likelihood_holds_for_a_billion_trials():
     assert_allclose(found, stats.betabinom.logpmf(successes, trials, 3, 200), atol=2e-3)
 
 
+def test_beta_binomial_likelihood_holds_for_rare_events():
+    alpha, beta, events, trials = 8.0, 4e7, np.array([0, 200, 15_000]), np.array([1e7, 1e9, 1e11])
+    found = beta_binomial_log_pmf(*map(jnp.float32, (alpha, beta, events, trials)))
+    assert_allclose(found, stats.nbinom.logpmf(events, alpha, beta / (beta + trials)), atol=0.05)
+
+
 def test_a_gaussian_mixture_posterior_matches_quadrature():
     weights, loc, std = np.array([[0.7, 0.3], [0.0, 1.0], [0.2, 0.1]])
     prior = jb.GaussianMarginals(*(jnp.asarray(x)[:, None] for x in (np.log(weights), loc, std**2)))

@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
+from jaxbandits.core.likelihoods.learned_noise import LearnedNoise
+from jaxbandits.core.likelihoods.revenue import Revenue
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.reading import read_table
 
@@ -111,7 +113,7 @@ def test_the_noise_is_the_pooled_spread_of_repeated_rewards(read, columns):
 
 def test_items_may_have_real_valued_rewards_and_rows_with_none_yet(read):
     table = read("arm,reward\na,1\nb,0.5\nb,-2\na,\nc,\n", LOG)
-    assert (table.names.tolist(), type(table.likelihood)) == (["a", "b"], GaussianLikelihood)
+    assert (table.names.tolist(), type(table.likelihood)) == (["a", "b"], LearnedNoise)
     assert (table.successes.tolist(), table.trials.tolist()) == ([1, -1.5], [1, 2])
     means = read("arm,reward,n\na,2.5,4\n", replace(LOG, trials="n"))
     assert (means.successes.tolist(), means.trials.tolist()) == ([10], [4])
@@ -132,15 +134,15 @@ def test_groups_and_times_follow_their_tasks(read):
         "3,q,1970-01-01 02:00:00+01:00,3,4\n2,p,1970-01-03,3,4\n",
         Columns(task="n", group="shop", time="day"),
     )
-    assert table.group.tolist() == [0, 0, 0, 1]
+    assert table.group.tolist() == [0, 0, 1, 2]
     assert table.time.tolist() == [1, 2, 1 / 24, 4]
 
 
-def test_rows_of_an_item_are_added_up(read):
+def test_rows_of_an_item_in_one_group_are_added_up(read):
     table = read(
         "item,test,clicks,views,price,zip,week\n"
         '"a ""b"",\nc",1,1,10,1,01,5\n'
-        "007,1,2,10,1,02,1\n007,2,3,30,5,03,2\n7,2,0,5,NA,,3\n"
+        "007,1,2,10,1,02,1\n007,1,3,30,5,03,2\n7,2,0,5,NA,,3\n"
         "NA,3,1,1,2,01,4\nunseen,4,0,0,1,09,9\n",
         replace(COUNTS, features=("price", "zip"), group="test", time="week"),
     )
@@ -149,7 +151,7 @@ def test_rows_of_an_item_are_added_up(read):
     assert table.trials.tolist() == [40, 5, 1, 10]
     assert_array_equal(table.features["price"], [4, np.nan, 2, 1])
     assert table.features["zip"].tolist() == ["03", "", "01", "01"]
-    assert table.group.tolist() == [0, 0, 1, 0]
+    assert table.group.tolist() == [0, 1, 2, 0]
     assert table.time.tolist() == [2, 3, 4, 5]
 
 
@@ -238,6 +240,18 @@ def test_paths_and_names_are_only_text(read, tmp_path):
         ("item,clicks,views\na,-1,9\n", COUNTS, "negative"),
         ("item,clicks,views\na,0.5,9\n", COUNTS, "not a whole number"),
         ("item;clicks;views\na;1;3.000\n", COUNTS, "'3.000' is ambiguous"),
+        ("arm,reward\n" + "a,1\n" * 2 + "a,\n" * 50, LOG, "only successes are filled in"),
+        ("arm,reward\n" + "a,9.5\n" * 2 + "a,\n" * 50, LOG, "only successes are filled in"),
+        (
+            "arm,r,n\na,21,10\nb,190,100\nc,2100,1000\nd,95,50\n",
+            replace(LOG, reward="r", trials="n"),
+            "as totals do",
+        ),
+        (
+            "arm,t,n,k\na,5,3,4\n",
+            Columns(arm="arm", total="t", trials="n", orders="k"),
+            "'4' is impossible",
+        ),
         ("item,clicks,views\na,0,0\n", COUNTS, "too little data"),
         ("s,n,x\n1,2,$3\n", Columns(successes="s", trials="n", features=("x",)), "'$3' is not"),
     ],
@@ -276,6 +290,29 @@ def test_upworthy(shared_data):
             arm="headline", group="clickability_test_id", successes="clicks", trials="impressions"
         ),
     )
-    assert len(table) == 12_373  # 14 more differ only in the spaces around them.
+    assert len(set(table.names)) == 12_373  # 14 more differ only in the spaces around them.
     assert table.trials.sum() == 81_024_151
-    assert np.bincount(table.group).max() == 21
+    assert len(set(table.group)) == 4873
+
+
+def test_totals_are_not_means_and_their_orders_show_revenue(read):
+    rows, totals = (
+        "arm,sales,n,k\na,900,1000,30\na,300,200,10\nb,0,50,0\n",
+        Columns(arm="arm", total="sales", trials="n"),
+    )
+    assert read(rows, totals).means.tolist() == [1, 0]
+    assert isinstance(read(rows, replace(totals, orders="k")).likelihood, Revenue)
+
+
+def test_rows_that_are_left_out_are_counted_with_their_reasons(read, tmp_path):
+    rows = "arm,reward,day\n" + "a,1,1\n" * 3 + "a,,2\n" * 17 + "a,error,3\n" + "a,1,9\na,,10\n"
+    (tmp_path / "late.csv").write_text(rows)
+    table = read_table(tmp_path / "late.csv", replace(LOG, time="day"), conversion_window=5)
+    assert (table.successes.tolist(), table.trials.tolist()) == ([3], [20])
+    assert table.notes == (
+        "Left out 2 of 23 rows: still within the conversion window.",
+        "Left out 1 of 23 rows: the pull failed.",
+    )
+    assert read("arm,reward\na,1\na,0\na,\n", LOG).notes == (
+        "Left out 1 of 3 rows: no reward yet.",
+    )

@@ -73,3 +73,12 @@ def test_a_fraction_of_zero_holds_nothing_out():
 def test_impossible_splits_are_refused(table, options, message):
     with pytest.raises(InputError, match=message):
         held_out_rows(table, **{"fraction": 0.5, "seed": 0, **options})
+
+
+def test_a_duplicate_in_another_group_is_not_learned_from_but_a_tie_is():
+    means = np.arange(240.0).reshape(120, 2)
+    means[1::3], means[2::3] = means[np.roll(np.arange(0, 120, 3), 1)], 600
+    table = TaskTable.from_arrays(means, group=np.arange(120) // 3)
+    training, test = held_out_rows(table, fraction=0.25, seed=0)
+    assert len(test) == 30
+    assert set(means[training, 0]) & set(means[test, 0]) == {600}

@@ -11,10 +11,10 @@ from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.task_table import TaskTable
 
 
-def test_equal_rows_and_given_groups_chain_together():
+def test_equal_rows_are_a_group_unless_groups_are_given():
     means = [[1, 0.0], [1, -0.0], [2, 3], [4, 5]]
     assert TaskTable.from_arrays(means).group.tolist() == [0, 0, 1, 2]
-    assert TaskTable.from_arrays(means, group=list("pqqr")).group.tolist() == [0, 0, 0, 1]
+    assert TaskTable.from_arrays(means, group=list("pqqr")).group.tolist() == [0, 1, 1, 2]
 
 
 def test_a_hole_and_a_count_of_zero_are_the_same():

@@ -102,12 +102,12 @@ def test_a_billion_observations_give_the_right_posterior(beta_model, gaussian_mo
     totals = [11.0e9, 11.0002e9, 9.0e9]
     binary.update_totals(ARMS, successes, 10**9)
     real.update_totals(ARMS, totals, 10**9)
-    for _ in range(500):  # Each is lost in a float32 sum.
-        binary.update("a", 1)
+    for pull in range(500):  # Each is lost in a float32 sum.
+        binary.update("a", pull % 25 == 0)
     assert column(binary, "pulls") == [10**9 + 500, 10**9, 10**9]
     posteriors = [
-        stats.beta(20 + count + extra, 80 + 1e9 - count)
-        for count, extra in zip(successes, [500, 0, 0], strict=True)
+        stats.beta(20 + count + extra, 80 + 1e9 - count + 24 * extra)
+        for count, extra in zip(successes, [20, 0, 0], strict=True)
     ]
     assert_posteriors(binary, posteriors, tolerance=0.02)
     assert_posteriors(real, [gaussian_posterior(total, 10**9) for total in totals], tolerance=0.02)
@@ -225,7 +225,7 @@ def test_rewards_may_be_late_out_of_order_or_summed(gaussian_model):
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 2, 1, 0], [2, 0, 3, 1]])
 def test_a_half_life_discounts_by_time_and_not_by_arrival(beta_model, order):
-    rows = [("c", 90, 100, -1e6), ("a", 80, 400, 0), ("b", 20, 100, 7), ("a", 5, 100, 14)]
+    rows = [("c", 90, 100, -1e6), ("a", 60, 400, 0), ("b", 20, 100, 7), ("a", 10, 100, 14)]
     bandit = jb.Bandit(beta_model, ARMS, half_life=7)
     for arm, successes, trials, time in (rows[index] for index in order):
         bandit.update_totals([arm], [successes], [trials], times=[time])

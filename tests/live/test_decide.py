@@ -141,7 +141,11 @@ def test_each_call_draws_afresh_unless_it_is_seeded(decide):
 def test_the_name_of_the_output_file_sets_its_format(decide):
     for name in ("next.csv", "next.json", "next.txt"):
         main(["decide", BY_REWARDS, f"--out={name}"])
-    assert Path("next.csv").read_text().startswith("arm,next,pulls,pending,mean,low,high,p_best\n")
+    assert (
+        Path("next.csv")
+        .read_text()
+        .startswith("arm,next,pulls,pending,mean,low,high,p_best,loss\n")
+    )
     assert len(json.loads(Path("next.json").read_text())["arms"]) == 3
     assert Path("next.txt").read_text().startswith("Next arm: ")
 

@@ -42,7 +42,7 @@ def test_a_wide_table_of_errors_with_holes(write, random):
     write("t.csv", [["shop", "$x_1$", "007", "NA"], *([f"s{i}", *r] for i, r in enumerate(errors))])
     run("train --data=t.csv --minimize --noise_std=0.05 --model=diagonal_gaussian --out=prior")
     assert decide("--horizon=1")["007"]["next"] == 1
-    write("log.csv", "arm,reward\n" + "NA,0\n" * 99)
+    write("log.csv", "arm,reward\n" + "NA,0.05\nNA,-0.05\n" * 50)
     arms = decide("--log=log.csv")
     assert arms["NA"]["mean"] == pytest.approx(0.4 / 100, abs=0.002)
     assert arms["NA"]["p_best"] > 0.99

@@ -102,3 +102,26 @@ def test_evidence_keeps_counting_past_float32():
 def test_an_impossible_reward_changes_nothing(prior, reward):
     state = prior.update(prior.condition(ARMS), 1, 1.0)
     jax.tree.map(assert_allclose, jax.jit(prior.update)(state, 1, reward), state)
+
+
+def test_under_a_learned_noise_each_arm_has_its_own_in_the_textbook_posterior():
+    prior, random = random_prior(0, 2, 1).assuming(jb.LearnedNoise(NOISE)), np.random.default_rng(0)
+    pulled = random.integers(0, 4, 60)
+    rewards = random.normal(size=60) * np.array([0.05, 0.3, 1, 4])[pulled]
+    own = [rewards[pulled == arm] for arm in range(4)]
+    noise = np.array([(2 * NOISE**2 + len(x) * x.var()) / (len(x) + 1) for x in own])
+    loadings = np.float64(prior.loadings)
+    covariance = loadings @ loadings.T + np.diag(np.float64(prior.residual_std) ** 2)
+    gain = np.linalg.solve(
+        covariance[np.ix_(pulled, pulled)] + np.diag(noise[pulled]), covariance[pulled]
+    ).T
+    state, _ = both_ways(prior, ARMS, pulled, rewards)
+    for each in (state, prior.condition(ARMS, state.evidence)):
+        assert_allclose(
+            prior.mean(each), prior.loc + gain @ (rewards - prior.loc[pulled]), atol=1e-3
+        )
+        assert_allclose(
+            prior.marginals(each).variance,
+            np.diag(covariance - gain @ covariance[pulled]),
+            rtol=0.01,
+        )

@@ -54,7 +54,9 @@ def test_divergence_is_an_error():
 
 
 def test_rows_count_in_proportion_to_their_weights():
-    history = jb.TaskHistory.of([[0.0], [1.0]] * 200).replace(weight=jnp.array([1.0, 3.0] * 200))
+    history = jb.TaskHistory.of([[0.0], [1.0]] * 200, np.arange(400) // 2).replace(
+        weight=jnp.array([1.0, 3.0] * 200)
+    )
     params, *_ = train(
         KEY,
         squared_error,

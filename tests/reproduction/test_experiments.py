@@ -11,7 +11,7 @@ import pytest
 import jaxbandits as jb
 from jaxbandits.reproduction.named import EXPERIMENTS
 
-SMALLEST = {"horizon": 6, "runs": 4, "tasks": 8, "draws": 5, "count": 8}
+SMALLEST = {"horizon": 6, "runs": 4, "tasks": 8, "draws": 5, "count": 8, "tests": 3}
 
 
 class Toy(jb.Workspace):
@@ -39,7 +39,13 @@ def folder(tmp_path_factory):
     tasks = [["task", *"abcd"], *([f"t{i}", *random.uniform(size=4)] for i in range(24))]
     news = [["clickability_test_id", "test_week", "headline", "impressions", "clicks"]]
     news += [[i // 2, 201450, f"Story {i}", 200, random.integers(1, 20)] for i in range(120)]
-    for name, rows in (("oboe_errors.csv", tasks), ("upworthy.csv", news)):
+    emails = [["arm", "spend"], *zip("ab" * 50, [0] * 97 + [30, 50, 200], strict=True)]
+    (folder / "visitors").mkdir()
+    for name, rows in (
+        ("oboe_errors.csv", tasks),
+        ("upworthy.csv", news),
+        ("visitors/emails.csv", emails),
+    ):
         with (folder / name).open("w", newline="") as file:
             csv.writer(file).writerows(rows)
     return folder
@@ -55,7 +61,7 @@ def test_it_runs_and_reports_finite_figures(name, folder, monkeypatch):
         "jaxbandits.data.encoding.load_encoder", lambda _: SimpleNamespace(identity="")
     )
     monkeypatch.setattr("jaxbandits.workflow.built_in._PAST_TASKS", 60)
-    data = folder if name == "headline" else folder / "upworthy.csv"
+    data = folder if name in ("headline", "real_experiments") else folder / "upworthy.csv"
     report = jb.reproduce(name, Toy(folder / "pieces", "reduced", data=data))
     assert report.files[f"{name}.png"].startswith(b"\x89PNG")
     assert all(file.startswith(name) for file in report.files)

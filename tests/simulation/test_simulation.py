@@ -116,7 +116,7 @@ def test_a_policy_that_calls_lapack_does_not_deadlock():
 
 
 def test_impossible_sizes_are_refused():
-    with pytest.raises(jb.InputError, match="runs must be between 1 and 1,000,000"):
+    with pytest.raises(jb.InputError, match="`runs` must be between 1 and 1,000,000"):
         jb.simulate(KEY, jb.EvenSplit(), jb.MixtureBeta(), horizon=5, runs=10**9)
     network = jb.OutcomeTransformer()
     params = network.init(KEY, jnp.ones(2), jnp.zeros(1, int))

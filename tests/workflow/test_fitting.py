@@ -5,6 +5,7 @@ import dataclasses
 import re
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -38,7 +39,7 @@ def test_a_few_items_are_enough_to_fit_and_to_compare():
     assert len(jb.fit(items(30), "beta").trained_on) == 30
     assert len(jb.fit(items(30), "beta", play_groups=True).trained_on) == 30
     comparison = jb.compare(items(30), ["even_split"], horizon=8, runs=2)
-    assert comparison.notes == ["Every run plays the same 8 held-out items."]
+    assert "Every run plays the same 8 held-out items." in comparison.notes
 
 
 @pytest.mark.parametrize("kind", ["gaussian_mixture", "full_gaussian", "diagonal_gaussian"])
@@ -81,7 +82,7 @@ def test_a_model_is_used_as_it_is_on_rows_that_it_never_saw():
     model = jb.fit(table, "diagonal_gaussian", noise_std=1, test_fraction=0.25)
     sure_of_new = model.prior.replace(loc=np.array([-9.0, 9.0]))
     played, notes = regrets(table, model=dataclasses.replace(model, prior=sure_of_new))
-    assert (notes, played.max()) == ("", 0)
+    assert ("refitted" in notes, played.max()) == (False, 0)
     assert "refitted" in regrets(table, model=model, split=(np.arange(20, 80), np.arange(20)))[1]
 
 
@@ -144,3 +145,54 @@ def test_a_saved_prior_takes_the_noise_that_the_comparison_assumes():
     saved, _ = regrets(drifting(), model=model, assumed_noise_std=0.01)
     assert_array_equal(saved, regrets(drifting(), noise_std=1, assumed_noise_std=0.01)[0])
     assert not np.array_equal(saved, regrets(drifting(), model=model)[0])
+
+
+@pytest.mark.parametrize("rival", [lambda test: "control", lambda test: f"winner {test - 1}"])
+def test_a_name_that_recurs_does_not_join_tests(rival):
+    names = [name for test in range(40) for name in (rival(test), f"winner {test}")]
+    clicks = np.repeat(np.arange(40), 2)
+    table = jb.ItemTable.from_arrays(clicks, [100] * 80, names=names, group=clicks)
+    played = [jb.study_of_table(table, play_groups=True, seed=seed).problem for seed in (0, 1)]
+    assert played[0].members.shape == (10, 2)
+    assert set(played[0].items.group.tolist()) != set(played[1].items.group.tolist())
+    assert (
+        not jb.compare(table, ["even_split"], play_groups=True, horizon=4)
+        .results["even_split"]
+        .regret.any()
+    )
+
+
+def test_single_rewards_are_resampled():
+    random = np.random.default_rng(0)
+    rewards = random.choice([5.0, 7.0], 2400) + np.repeat(10 * np.arange(60), 40)
+    table = jb.ItemTable.from_arrays(
+        rewards, np.ones(2400), names=np.repeat(range(60), 40), is_binary=False
+    )
+    study = jb.study_of_table(table, arms=3)
+
+    def pull(key):
+        task = study.problem.sample(key)
+        return study.problem.pull(key, task, 1, task.means[1], None), task.means[1]
+
+    drawn, means = map(
+        study.encoding.unit.restore, jax.vmap(pull)(jax.random.split(jax.random.key(0), 200))
+    )
+    assert set((drawn.round(2) % 10).tolist()) == {5, 7}
+    assert np.all(np.abs(drawn - means) < 2)
+
+
+def test_the_level_moves_as_the_historys_did_and_the_default_allows_for_it():
+    random, swing = np.random.default_rng(0), np.tile([3.0, 3.0, -3.0, -3.0], 2)
+    item, day = (x.ravel() for x in np.meshgrid(np.arange(80), np.repeat(range(8), 3)))
+    rewards = random.normal(0, 0.5, 80)[item] + swing[day] + random.normal(0, 0.5, len(item))
+    table = jb.ItemTable.from_arrays(
+        rewards, np.ones(len(item)), names=item, time=day, is_binary=False
+    )
+    split = np.arange(40), np.arange(40, 80)
+    study = jb.study_of_table(table, split=split, arms=4, moving_level=True, noise_std=0.5)
+    assert_allclose(study.problem.levels * study.encoding.unit.scale, swing, atol=0.25)
+    blind = jb.Gittins(jb.train_model(study, "gaussian").prior, 400)
+    played = jb.compare(
+        study, ["gittins_simple"], custom={"blind": blind}, horizon=400, runs=200
+    ).results
+    assert jb.paired_difference(played["gittins_simple"], played["blind"])[2] < 0

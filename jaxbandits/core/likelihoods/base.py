@@ -1,7 +1,9 @@
 """What a likelihood is."""
 
 import math
-from typing import ClassVar, Self, TypeVar
+from collections.abc import Iterable
+from types import ModuleType
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +20,36 @@ from jaxbandits.core.units import RewardUnit
 Values = TypeVar("Values", np.ndarray, jax.Array)
 
 
+def arrays_of(value: object) -> ModuleType:
+    """NumPy for the host's float64 sums, or else JAX's, so that one formula serves both."""
+    return jnp if isinstance(value, jax.Array) else np
+
+
+class Reports(NamedTuple):
+    """Rows `[N]` on the host, each a sum of rewards. NaN stands for what a row does not say.
+
+    Attributes:
+        totals: The sums.
+        trials: The number of rewards in each.
+        orders: How many of those are not 0.
+        squares: The sum of their squares.
+    """
+
+    totals: np.ndarray
+    trials: np.ndarray
+    orders: np.ndarray | None = None
+    squares: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Reports":
+        """These rows only."""
+        return Reports(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
+
+    def known_squares(self) -> np.ndarray:
+        """`squares`, which a single reward implies."""
+        given = np.nan if self.squares is None else self.squares
+        return np.where(self.trials == 1, self.totals**2, given)
+
+
 class Likelihood(Node):
     """A kind of reward. A subclass needs only `sample`, `log_prob` and `std`.
 
@@ -29,6 +61,7 @@ class Likelihood(Node):
         family: The marginals that `update` works on.
         bounds: Of a mean.
         kappa: For `Gittins`: high where a pull says much about a mean, and about other arms.
+        novelty: The chance that a new item is unlike all those of the history.
         mean_is_predictive: Whether a reward's probability is linear in the mean.
     """
 
@@ -36,6 +69,7 @@ class Likelihood(Node):
     family: ClassVar[type[Marginals]] = GaussianMarginals
     bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     kappa: ClassVar[float] = 2.0
+    novelty: ClassVar[float] = 0.002
     mean_is_predictive: ClassVar[bool] = False
 
     # The possible rewards
@@ -53,9 +87,9 @@ class Likelihood(Node):
         if not self.covers(other):
             raise InputError(f"{owner} is for {self.description}, not for {other.description}")
 
-    def recognises(self, rewards: np.ndarray) -> bool:
-        """Whether a table of these single rewards `[N]` is to be taken as of this kind."""
-        return bool(self.is_possible(rewards).all())
+    def recognises(self, reports: Reports) -> bool:
+        """Whether a table of these rows is to be taken as of this kind."""
+        return bool(np.all(reports.trials == 1) and self.is_possible(reports.totals).all())
 
     # Their sufficient statistics, and what those say about a mean
 
@@ -63,14 +97,26 @@ class Likelihood(Node):
         """What to add up for each reward, besides its count and its value: see `Seen`."""
         return ()
 
+    def statistics_of_sums(self, reports: Reports) -> Iterable[ArrayLike]:
+        """The same for each row `[N]`. By default, a sum of several rewards adds nothing."""
+        return (np.where(reports.trials == 1, part, 0) for part in self.statistics(reports.totals))
+
+    def normal(self, seen: Seen) -> tuple[ArrayLike, ArrayLike]:
+        """The (mean, noise of one reward) of Gaussian rewards that would say as much as `seen`."""
+        return seen.mean, self.std(seen.mean)
+
+    def sensitivity(self, mean: Values) -> Values:
+        """How far a mean moves when a level that all arms share rises by 1."""
+        return 0 * mean + 1
+
     def std(self, mean: ArrayLike) -> ArrayLike:
         """That of one reward from an arm with this mean. It must be positive."""
         raise NotImplementedError
 
     def update(self, components: Marginals, seen: Seen) -> tuple[Marginals, jax.Array]:
         """Each component's own posterior `[M, ...]`, and the log likelihood of `seen` under it."""
-        (loc, var), noise = components.component_moments(), jnp.square(self.std(seen.mean))
-        mean, count, is_seen = seen.mean, seen.count, seen.count > 0
+        (loc, var), (mean, std) = components.component_moments(), self.normal(seen)
+        noise, count, is_seen = jnp.square(std), seen.count, seen.count > 0
         spread = var + noise / jnp.where(is_seen, count, 1)
         kept = 1 / (1 + count * var / noise)
         fit = -((mean - loc) ** 2 / spread + jnp.log(2 * jnp.pi * spread)) / 2
@@ -105,8 +151,8 @@ class Likelihood(Node):
 
     # From a user's table to the unit that policies see
 
-    def measured(self, owner: np.ndarray, means: np.ndarray, counts: np.ndarray) -> Self:
-        """With any parameters estimated from rows `[N]`, each the mean of an arm's rewards."""
+    def measured(self, owner: np.ndarray, reports: Reports) -> Self:
+        """With any parameters estimated from rows, given the arm `[N]` that owns each."""
         return self
 
     def with_noise(self, noise_std: float) -> Self:
@@ -119,6 +165,6 @@ class Likelihood(Node):
             raise InputError(f"`minimize` does not apply to {self.description}")
         return RewardUnit()
 
-    def in_unit(self, unit: RewardUnit) -> Self:
+    def in_unit(self, unit: RewardUnit) -> "Likelihood":
         """The likelihood of rewards that `unit` has standardised."""
         return self

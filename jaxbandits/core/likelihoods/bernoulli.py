@@ -9,35 +9,41 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
 from jaxbandits.core.evidence import Seen
-from jaxbandits.core.likelihoods.base import Likelihood, Values
+from jaxbandits.core.likelihoods.base import Likelihood, Values, arrays_of
 from jaxbandits.core.marginals.base import Marginals
-from jaxbandits.core.marginals.beta import BetaMarginals
+from jaxbandits.core.marginals.beta import BetaLessOne, BetaMarginals
 from jaxbandits.core.units import RewardUnit
 
+_RAREST_RATE = 1e-9
+_RARE_FAILURES = 1e-3
+_STRONG_PRIOR = 1e4
 
-class BernoulliLikelihood(Likelihood):
-    """A reward is 1 with its arm's mean as probability, and else 0."""
+
+class Binary(Likelihood):
+    """Base of the rewards that are either end of `bounds`, which lie 1 apart."""
 
     description = "rewards of 0 or 1"
-    family = BetaMarginals
-    bounds = (0.0, 1.0)
     kappa = 0.5
     mean_is_predictive = True
 
     def is_possible(self, total: Values, count: Values | int = 1) -> Values:
-        return (total >= 0) & (total <= count) & (total == total.round())
+        low, high = self.bounds
+        return (total >= low * count) & (total <= high * count) & (total == total.round())
 
     def std(self, mean: ArrayLike) -> ArrayLike:
-        rate = jnp.clip(mean, 1e-4, 1 - 1e-4)
-        return jnp.sqrt(rate * (1 - rate))
+        xp = arrays_of(mean)
+        return xp.sqrt(xp.maximum(self.sensitivity(xp.asarray(mean)), _RAREST_RATE))
+
+    def sensitivity(self, mean: Values) -> Values:
+        """A level moves the log odds."""
+        return (mean - self.bounds[0]) * (self.bounds[1] - mean)
 
     def update(self, components: Marginals, seen: Seen) -> tuple[Marginals, jax.Array]:
         assert isinstance(components, BetaMarginals)
-        alpha, beta, successes = components.alpha, components.beta, seen.mean * seen.count
-        posterior = components.replace(
-            alpha=alpha + successes, beta=beta + (1 - seen.mean) * seen.count
-        )
-        return posterior, beta_binomial_log_pmf(alpha, beta, successes, seen.count)
+        alpha, beta, (low, high) = components.alpha, components.beta, self.bounds
+        successes, failures = (seen.mean - low) * seen.count, (high - seen.mean) * seen.count
+        posterior = components.replace(alpha=alpha + successes, beta=beta + failures)
+        return posterior, beta_binomial_log_pmf(alpha, beta, successes, seen.count, failures)
 
     def surprise(
         self, components: Marginals, before: Seen, after: Seen, reward: ArrayLike
@@ -45,40 +51,71 @@ class BernoulliLikelihood(Likelihood):
         """The predictive probability, which needs no gamma functions."""
         known = self.update(components, before)[0]
         assert isinstance(known, BetaMarginals)
-        return jnp.log(jnp.where(reward, known.alpha, known.beta) / (known.alpha + known.beta))
+        return jnp.log(
+            jnp.where(reward == self.bounds[1], known.alpha, known.beta)
+            / (known.alpha + known.beta)
+        )
 
     def sample(self, key: jax.Array, mean: ArrayLike) -> jax.Array:
-        return (draws.uniform(key) < mean).astype(jnp.float32)
+        return jnp.sign(mean) * (draws.uniform(key) < jnp.abs(mean)).astype(jnp.float32)
 
     def sample_total(self, key: jax.Array, means: jax.Array, count: jax.Array) -> jax.Array:
-        return jax.random.binomial(key, count, means)
+        return jnp.sign(means) * jax.random.binomial(key, count, abs(means))
 
     def log_prob(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
-        return bernoulli.logpmf(reward, jnp.clip(mean, 1e-7, 1 - 1e-7))
+        return bernoulli.logpmf(jnp.abs(reward), jnp.clip(jnp.abs(mean), _RAREST_RATE, 1 - 1e-7))
+
+
+class BernoulliLikelihood(Binary):
+    """A reward is 1 with its arm's mean as probability, and else 0."""
+
+    family = BetaMarginals
+    bounds = (0.0, 1.0)
 
     def unit(self, means: np.ndarray, minimize: bool) -> RewardUnit:
-        """To minimize swaps 0 and 1."""
-        return RewardUnit(float(minimize), 1.0, minimize)
+        """The better outcome becomes 1 or, if it is nearly certain, 0: see `RareFailures`."""
+        failures = np.nanmean(means if minimize else 1 - means)
+        return RewardUnit(float(minimize != (failures < _RARE_FAILURES)), 1.0, minimize)
+
+    def in_unit(self, unit: RewardUnit) -> Likelihood:
+        return self if unit.shift == unit.minimize else RARE_FAILURES
 
 
-BERNOULLI = BernoulliLikelihood()
+class RareFailures(Binary):
+    """Rewards of 0 or 1, less 1. Float32 tells a mean of -1e-7 from -2e-7, but not 1 less these."""
+
+    description = "rewards of 0 or 1 that nearly always go well"
+    family = BetaLessOne
+    bounds = (-1.0, 0.0)
+
+
+BERNOULLI, RARE_FAILURES = BernoulliLikelihood(), RareFailures()
 
 
 def beta_binomial_log_pmf(
-    alpha: jax.Array, beta: jax.Array, successes: jax.Array, trials: jax.Array
+    alpha: jax.Array,
+    beta: jax.Array,
+    successes: jax.Array,
+    trials: jax.Array,
+    failures: jax.Array | None = None,
 ) -> jax.Array:
     """log P(successes | trials) when the rate follows Beta(alpha, beta).
 
     The textbook form subtracts terms of the size of `trials`, which float32 cannot do for a
-    billion of them. These terms grow only with their logarithm.
+    billion of them. Of these two forms, one has terms of the size of alpha + beta, and the other
+    of the size of the rarer outcome's count.
     """
 
     def log_multiset(shape: jax.Array, count: jax.Array) -> jax.Array:
         return -betaln(shape, count + 1) - jnp.log(shape + count)
 
-    failures = trials - successes
-    return (
+    failures = trials - successes if failures is None else failures
+    by_strength = (
         log_multiset(alpha, successes)
         + log_multiset(beta, failures)
         - log_multiset(alpha + beta, trials)
     )
+    by_events = betaln(alpha + successes, beta + failures) - betaln(alpha, beta)
+    by_events += log_multiset(successes + 1, failures)
+    events = jnp.maximum(jnp.minimum(successes, failures), _STRONG_PRIOR)
+    return jnp.where(alpha + beta > events, by_events, by_strength)

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.base import Likelihood, Reports
 from jaxbandits.core.units import RewardUnit
 
 _FEWEST_REPEATS = 20  # They tell the noise within about 15%.
@@ -37,14 +37,21 @@ class GaussianLikelihood(Likelihood):
     def log_prob(self, reward: ArrayLike, mean: ArrayLike) -> jax.Array:
         return norm.logpdf(reward, mean, self.noise_std)
 
-    def measured(self, owner: np.ndarray, means: np.ndarray, counts: np.ndarray) -> Self:
-        """The pooled spread of the rows that share an owner, if enough do and they ever differ."""
+    def measured(self, owner: np.ndarray, reports: Reports) -> Self:
+        """The pooled spread of each owner's rewards, if enough repeat and they ever differ."""
+        counts, means = reports.trials, reports.totals / reports.trials
         weights = np.bincount(owner, counts)
         anchors = np.zeros(len(weights))
         anchors[owner] = means
         offsets = means - anchors[owner]  # Exactly 0 where an owner's rows agree.
         offsets -= np.bincount(owner, counts * offsets)[owner] / weights[owner]
         repeats, squares = len(owner) - np.count_nonzero(weights), counts @ offsets**2
+        if reports.squares is not None:
+            inside = reports.squares - counts * means**2
+            repeats, squares = (
+                repeats + (counts - 1) @ ~np.isnan(inside),
+                squares + np.nansum(inside),
+            )
         is_shown = repeats >= _FEWEST_REPEATS and squares > 0
         return self.with_noise(float(np.sqrt(squares / repeats))) if is_shown else self
 

@@ -116,8 +116,9 @@ class Marginals(Node):
     def reweighted(self, log_factors: jax.Array) -> tuple[Self, jax.Array]:
         """Bayes' rule on the weights, given factors `[M, ...]`; and the log normaliser `[...]`."""
         joint = self.log_weights + log_factors
-        total = log_total(joint)
-        return self.replace(log_weights=joint - total), total
+        top = jax.lax.stop_gradient(_fold(jnp.maximum, joint))  # Apart, as it may be huge.
+        rest = jnp.log(_fold(jnp.add, jnp.exp(joint - top)))
+        return self.replace(log_weights=joint - top - rest), top + rest
 
     def sample(self, key: jax.Array) -> jax.Array:
         """Independent draws, `[...]`."""

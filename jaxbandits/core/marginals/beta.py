@@ -27,12 +27,14 @@ class BetaMarginals(Marginals):
 
     @classmethod
     def from_unconstrained(cls, logits: jax.Array, loc: jax.Array, log_std: jax.Array) -> Self:
-        odds, var = jnp.exp(jnp.clip(loc, -12, 12)), jnp.exp(2 * log_std)
+        odds, var = jnp.exp(jnp.clip(loc, -21, 21)), jnp.exp(2 * log_std)
         return cls(logits - log_total(logits), (1 + odds) / var, (1 + 1 / odds) / var)
 
     @classmethod
     def vague(cls, loc: jax.Array, std: float) -> Self:
-        return cls.single(jnp.ones_like(loc), jnp.ones_like(loc))
+        """Uniform, unless `loc` is so extreme that even a trace of that would swamp the mean."""
+        alpha, beta = (1 + jnp.maximum(jnp.exp(odds) - 100, 0) / 10 for odds in (loc, -loc))
+        return cls.single(alpha, beta)
 
     def component_moments(self) -> tuple[jax.Array, jax.Array]:
         strength = self.alpha + self.beta
@@ -43,11 +45,11 @@ class BetaMarginals(Marginals):
 
     @staticmethod
     def to_unconstrained(means: jax.Array) -> jax.Array:
-        return logit(jnp.clip(means, 1e-6, 1 - 1e-6))
+        return logit(jnp.clip(means, 1e-9, 1 - 1e-6))
 
     @staticmethod
     def unconstrained_spread(loc: np.ndarray, std: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rate = np.clip(loc, 1e-5, 1 - 1e-5)
+        rate = np.clip(loc, 1e-9, 1 - 1e-5)
         return np.log(rate / (1 - rate)), np.minimum(std / (rate * (1 - rate)), 3)
 
     @staticmethod
@@ -55,15 +57,24 @@ class BetaMarginals(Marginals):
         return jax.nn.sigmoid(BetaMarginals.to_unconstrained(means) + amount)
 
     def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
+        p = self.alpha / (self.alpha + self.beta)
+        gap = jnp.clip(level, 1e-12, 1 - 1e-7) - p
+        return self._tails(gap, p - level, level <= 0, 1 - level)
+
+    def _tails(
+        self, gap: jax.Array, lead: jax.Array, is_below: jax.Array, room: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         """By the saddle-point (Lugannani-Rice) form of the incomplete beta function.
 
         The exact function is a continued fraction whose length grows with the counts. This one
         costs the same for any, and its error, given in docs/policies.md, falls as they grow.
+
+        The level is `gap` above the mean once kept inside the range, and really `lead` below it.
+        It may be below the range, and has this much `room` up to the top.
         """
         strength = self.alpha + self.beta
         p, q = self.alpha / strength, self.beta / strength
         scale = jnp.sqrt(p * q / strength)
-        gap = jnp.clip(level, 1e-12, 1 - 1e-7) - p
         # With x the level, `root` is the signed root of 2 (alpha log(p/x) + beta log(q/(1-x))),
         # written so that nothing cancels at x = p.
         skew = (q**2 * _log1p_remainder(gap / p) - p**2 * _log1p_remainder(-gap / q)) / (p * q)
@@ -75,14 +86,41 @@ class BetaMarginals(Marginals):
         stirling = _stirling(strength) / (_stirling(self.alpha) * _stirling(self.beta))
         beyond = stirling * scale / stretch * (density - jnp.abs(root) * far_side)
         # The expansion does not know that rates end at 1.
-        beyond = jnp.where(root > 0, jnp.minimum(beyond, probability * (1 - level)), beyond)
-        inside = (level > 0) & (level < 1)
-        return jnp.where(inside, probability, level <= 0), inside * beyond + jnp.maximum(
-            p - level, 0
-        )
+        beyond = jnp.where(root > 0, jnp.minimum(beyond, probability * room), beyond)
+        inside = ~is_below & (room > 0)
+        return jnp.where(inside, probability, is_below), inside * beyond + jnp.maximum(lead, 0)
 
     def sample_component(self, key: jax.Array) -> jax.Array:
         return sample_beta(key, self.alpha, self.beta)
+
+
+class BetaLessOne(BetaMarginals):
+    """For rates near 1, which are given as their distance from it: a mean is the rate less 1."""
+
+    def component_moments(self) -> tuple[jax.Array, jax.Array]:
+        return -self.beta / (self.alpha + self.beta), super().component_moments()[1]
+
+    @staticmethod
+    def to_unconstrained(means: jax.Array) -> jax.Array:
+        return -BetaMarginals.to_unconstrained(-means)
+
+    @staticmethod
+    def unconstrained_spread(loc: np.ndarray, std: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        loc, std = BetaMarginals.unconstrained_spread(-loc, std)
+        return -loc, std
+
+    @staticmethod
+    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
+        return -BetaMarginals.raised(-means, -amount)
+
+    def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
+        mean = self.component_moments()[0]
+        return self._tails(
+            jnp.clip(level, 1e-7 - 1, -1e-12) - mean, mean - level, level <= -1, -level
+        )
+
+    def sample_component(self, key: jax.Array) -> jax.Array:
+        return -sample_beta(key, self.beta, self.alpha)
 
 
 def _stirling(x: jax.Array) -> jax.Array:

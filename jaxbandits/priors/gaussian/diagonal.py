@@ -1,12 +1,18 @@
 """Independent Gaussian arms, fitted in float64 on the host."""
 
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax.typing import ArrayLike
 
+from jaxbandits.core.evidence import Seen
 from jaxbandits.core.history import ItemHistory, TaskHistory
 from jaxbandits.core.kinds import REAL_ITEMS, TASKS
+from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
 from jaxbandits.core.marginals.gaussian import GaussianMarginals
 from jaxbandits.core.policy import State
 from jaxbandits.core.prior import KnownNoisePrior
@@ -20,7 +26,33 @@ def prior_share(variance: ArrayLike, count: jax.Array, noise_std: ArrayLike) -> 
     return 1 / (1 + count * variance / jnp.square(noise_std))
 
 
-class DiagonalGaussian(KnownNoisePrior):
+class GaussianPrior(KnownNoisePrior):
+    """Base of the Gaussian priors.
+
+    Attributes:
+        rewards: If set, it revises `noise_std` for each arm, from the arm's own rewards.
+    """
+
+    rewards: GaussianLikelihood | None = struct.field(default=None, kw_only=True)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return (self.rewards or GaussianLikelihood()).replace(noise_std=self.noise_std)
+
+    def assuming(self, likelihood: Likelihood) -> Self:
+        if isinstance(likelihood, GaussianLikelihood):
+            return self.replace(noise_std=likelihood.noise_std, rewards=likelihood)
+        return self
+
+    def equivalent(self, seen: Seen) -> Seen:
+        """The rewards of exactly `noise_std` that would say as much."""
+        if self.rewards is None:
+            return seen
+        mean, noise = self.likelihood.normal(seen)
+        return Seen(jnp.asarray(mean), seen.count * jnp.square(self.noise_std / noise))
+
+
+class DiagonalGaussian(GaussianPrior):
     """Independent arms, N(loc, scale^2): the prior of GTS-diag.
 
     Attributes:
@@ -34,9 +66,12 @@ class DiagonalGaussian(KnownNoisePrior):
     noise_std: float | jax.Array
 
     def marginals(self, state: State) -> GaussianMarginals:
-        count, seen_mean = state.evidence.count, state.evidence.mean
-        prior_weight = prior_share(self.scale**2, count, self.noise_std)
-        loc = seen_mean + prior_weight * (self.loc - seen_mean)
+        return self.given(self.equivalent(state.evidence.seen))
+
+    def given(self, seen: Seen) -> GaussianMarginals:
+        """The posterior after rewards of exactly `noise_std`."""
+        prior_weight = prior_share(self.scale**2, seen.count, self.noise_std)
+        loc = seen.mean + prior_weight * (self.loc - seen.mean)
         return GaussianMarginals.single(loc, prior_weight * self.scale**2)
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:

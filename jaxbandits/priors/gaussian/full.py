@@ -8,16 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
-from jax.scipy.stats import norm
 from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
-from jaxbandits.core.evidence import Evidence
+from jaxbandits.core.evidence import Evidence, Seen
 from jaxbandits.core.marginals.gaussian import GaussianMarginals
-from jaxbandits.core.policy import Arms, Policy, State
-from jaxbandits.core.prior import KnownNoisePrior
+from jaxbandits.core.policy import Arms, State
 from jaxbandits.core.pytree import Node
-from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian, prior_share
+from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian, GaussianPrior, prior_share
 
 # GPUs otherwise multiply in TF32, whose three digits are too few for posterior algebra.
 _matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
@@ -36,7 +34,7 @@ class Factors(Node):
     shared_variance: jax.Array
 
 
-class FactorPrior(KnownNoisePrior):
+class FactorPrior(GaussianPrior):
     """Base of the priors whose cache is `Factors`, with any leading axes of `loadings`."""
 
     loc: jax.Array
@@ -54,7 +52,16 @@ class FactorPrior(KnownNoisePrior):
         factors = Factors(
             0 * root[..., 0], root, jnp.zeros(parts), jnp.sum(self.loadings**2, axis=-1)
         )
-        return Policy().init(arms).replace(cache=factors)
+        return self.start(arms).replace(cache=factors)
+
+    def update_cache(self, state: State, arm: ArrayLike, reward: ArrayLike) -> Factors:
+        added = state.evidence.add(arm, reward, self.likelihood.statistics(reward))
+        before, after = (self.equivalent(e.seen.of_arms(arm)) for e in (state.evidence, added))
+        return self.revised(state.cache, arm, before, after)
+
+    def revised(self, factors: Factors, arm: ArrayLike, before: Seen, after: Seen) -> Factors:
+        """The factors once one arm's equivalent rewards have changed."""
+        raise NotImplementedError
 
 
 class FullGaussian(FactorPrior):
@@ -79,7 +86,10 @@ class FullGaussian(FactorPrior):
         return cls(jnp.asarray(loc), loadings, jnp.zeros(len(loadings)), noise_std)
 
     def build_cache(self, state: State) -> Factors:
-        evidence = state.evidence
+        return self.factors_given(self.equivalent(state.evidence.seen))
+
+    def factors_given(self, evidence: Seen) -> Factors:
+        """From scratch, for rewards of exactly `noise_std`."""
         rank = self.loadings.shape[-1]
         # Given z, an arm's empirical mean has variance residual_std^2 + noise_std^2 / count.
         prior_weight = prior_share(self.residual_std**2, evidence.count, self.noise_std)
@@ -96,44 +106,54 @@ class FullGaussian(FactorPrior):
         shared_variance = jnp.sum(_matmul(self.loadings, root) ** 2, axis=-1)
         return Factors(_matmul(root, triangle[:rank, rank]), root, log_evidence, shared_variance)
 
-    def update_cache(self, state: State, arm: ArrayLike, reward: ArrayLike) -> Factors:
-        """Potter's rank-one update of the square root."""
-        factors = state.cache
-        count, seen_mean = state.evidence.count[arm], state.evidence.mean[arm]
-        own_variance = self.residual_std[arm] ** 2
-        # Given z and this arm's past, the reward is linear in z with Gaussian noise.
-        prior_weight = prior_share(own_variance, count, self.noise_std)
-        noise_variance = prior_weight * own_variance + self.noise_std**2
+    def revised(self, factors: Factors, arm: ArrayLike, before: Seen, after: Seen) -> Factors:
+        """Potter's rank-one update of the square root. A noisier arm takes precision away."""
         shared_mean = self.loc[arm] + _matmul(self.loadings[arm], factors.mean)
-        surprise = reward - seen_mean - prior_weight * (shared_mean - seen_mean)
-        direction = _matmul(prior_weight * self.loadings[arm], factors.root)
-        variance = jnp.sum(direction**2) + noise_variance
-        gain = _matmul(factors.root, direction) / variance
+
+        def terms(seen: Seen) -> jax.Array:
+            """The arm's precision about its shared mean, its pull on that, and its likelihood."""
+            share = prior_share(self.residual_std[arm] ** 2, seen.count, self.noise_std)
+            precision, gap = seen.count * share / self.noise_std**2, seen.mean - shared_mean
+            return jnp.stack(
+                [precision, precision * gap, (jnp.log(share) - precision * gap**2) / 2]
+            )
+
+        precision, pull, fit = terms(after) - terms(before)
+        direction = _matmul(self.loadings[arm], factors.root)
+        variance, gain = jnp.sum(direction**2), _matmul(factors.root, direction)
+        growth = jnp.maximum(1 + precision * variance, 1e-6)
+        narrowing = precision / growth * _matmul(self.loadings, gain) ** 2
         return Factors(
-            mean=factors.mean + gain * surprise,
+            mean=factors.mean + gain * pull / growth,
             root=factors.root
-            - jnp.outer(gain / (1 + jnp.sqrt(noise_variance / variance)), direction),
-            log_evidence=factors.log_evidence + norm.logpdf(surprise, scale=jnp.sqrt(variance)),
-            shared_variance=jnp.maximum(
-                factors.shared_variance - variance * _matmul(self.loadings, gain) ** 2, 0
-            ),
+            - jnp.outer(gain * precision / (growth + jnp.sqrt(growth)), direction),
+            log_evidence=factors.log_evidence
+            + fit
+            + (variance * pull**2 / growth - jnp.log(growth)) / 2,
+            shared_variance=jnp.maximum(factors.shared_variance - narrowing, 0),
         )
 
-    def _given_factors(self, factors: jax.Array) -> DiagonalGaussian:
+    def _given_factors(self, factors: jax.Array, seen: Seen) -> GaussianMarginals:
         shared_mean = self.loc + _matmul(self.loadings, factors)
-        return DiagonalGaussian(shared_mean, self.residual_std, self.noise_std)
+        return DiagonalGaussian(shared_mean, self.residual_std, self.noise_std).given(seen)
+
+    def sample_given(self, key: jax.Array, factors: Factors, seen: Seen) -> jax.Array:
+        """`sample`, from the cache and the equivalent rewards."""
+        factor_key, residual_key = draws.split(key)
+        drawn = factors.mean + _matmul(factors.root, draws.normal(factor_key, factors.mean.shape))
+        return self._given_factors(drawn, seen).sample_component(residual_key)[0]
+
+    def marginals_given(self, factors: Factors, seen: Seen) -> GaussianMarginals:
+        """`marginals`, likewise."""
+        given = self._given_factors(factors.mean, seen)
+        prior_weight = prior_share(self.residual_std**2, seen.count, self.noise_std)
+        return given.replace(var=given.var + prior_weight**2 * factors.shared_variance)
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
-        factor_key, residual_key = draws.split(key)
-        factors = state.cache
-        noise = draws.normal(factor_key, factors.mean.shape)
-        drawn = factors.mean + _matmul(factors.root, noise)
-        return self._given_factors(drawn).sample(residual_key, state)
-
-    def mean(self, state: State) -> jax.Array:
-        return self._given_factors(state.cache.mean).mean(state)
+        return self.sample_given(key, state.cache, self.equivalent(state.evidence.seen))
 
     def marginals(self, state: State) -> GaussianMarginals:
-        given = self._given_factors(state.cache.mean).marginals(state)
-        prior_weight = prior_share(self.residual_std**2, state.evidence.count, self.noise_std)
-        return given.replace(var=given.var + prior_weight**2 * state.cache.shared_variance)
+        return self.marginals_given(state.cache, self.equivalent(state.evidence.seen))
+
+    def mean(self, state: State) -> jax.Array:
+        return self.marginals(state).loc[0]

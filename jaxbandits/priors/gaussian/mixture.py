@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
+from jaxbandits.core.evidence import Seen
 from jaxbandits.core.marginals.gaussian import GaussianMarginals
 from jaxbandits.core.policy import State
 from jaxbandits.priors.gaussian.full import FactorPrior, Factors, FullGaussian
@@ -49,12 +50,12 @@ class GaussianMixture(FactorPrior):
         return jax.nn.log_softmax(self.log_weights + state.cache.log_evidence)
 
     def build_cache(self, state: State) -> Factors:
-        return jax.vmap(lambda part: part.build_cache(state))(self._components)
+        seen = self.equivalent(state.evidence.seen)
+        return jax.vmap(lambda part: part.factors_given(seen))(self._components)
 
-    def update_cache(self, state: State, arm: ArrayLike, reward: ArrayLike) -> Factors:
-        factors = jax.vmap(
-            lambda part, cache: part.update_cache(state.replace(cache=cache), arm, reward)
-        )(self._components, state.cache)
+    def revised(self, factors: Factors, arm: ArrayLike, before: Seen, after: Seen) -> Factors:
+        revise = jax.vmap(FullGaussian.revised, (0, 0, None, None, None))
+        factors = revise(self._components, factors, arm, before, after)
         # Only differences matter, and a total that grew with the rounds would swamp them.
         return factors.replace(log_evidence=factors.log_evidence - factors.log_evidence.max())
 
@@ -62,11 +63,12 @@ class GaussianMixture(FactorPrior):
         component_key, draw_key = draws.split(key)
         chosen = jax.random.categorical(component_key, self._posterior_log_weights(state))
         part, cache = jax.tree.map(lambda leaf: leaf[chosen], (self._components, state.cache))
-        return part.sample(draw_key, state.replace(cache=cache))
+        return part.sample_given(draw_key, cache, self.equivalent(state.evidence.seen))
 
     def marginals(self, state: State) -> GaussianMarginals:
-        parts = jax.vmap(lambda part, cache: part.marginals(state.replace(cache=cache)))(
-            self._components, state.cache
+        seen = self.equivalent(state.evidence.seen)
+        parts = jax.vmap(FullGaussian.marginals_given, (0, 0, None))(
+            self._components, state.cache, seen
         )
         loc, var = parts.loc[:, 0], parts.var[:, 0]
         return GaussianMarginals(

@@ -9,16 +9,17 @@ from jaxbandits.core.evidence import Seen
 from jaxbandits.core.history import Form, ItemHistory
 from jaxbandits.core.kinds import ITEMS, Kind
 from jaxbandits.core.likelihoods.base import Likelihood
-from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
+from jaxbandits.core.likelihoods.bernoulli import BERNOULLI, Binary
 from jaxbandits.core.likelihoods.gaussian import gaussian_or
-from jaxbandits.core.marginals.beta import BetaMarginals
+from jaxbandits.core.prior import Prior
 from jaxbandits.core.progress import Progress, silent
 from jaxbandits.core.pytree import Params
 from jaxbandits.priors.beta import fit_beta_prior
 from jaxbandits.priors.gaussian.diagonal import fit_item_gaussian
 from jaxbandits.priors.mixture.network import MixtureNetwork
 from jaxbandits.priors.mixture.prior import MixturePrior
-from jaxbandits.priors.recipe import PriorRecipe, on_items
+from jaxbandits.priors.mixture.shared_level import SharedLevel, with_shared_level
+from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe, on_items
 from jaxbandits.priors.training.items import train_on_items
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve
 
@@ -53,7 +54,7 @@ def fit_mixture_prior(
         return -likelihood.posterior(prior, Seen(items.rates, items.trials))[1].mean()
 
     params = jax.jit(network.init, static_argnums=2)(
-        init_key, history.features[:1], likelihood.family
+        init_key, history.features[:1], type(likelihood)
     )
     params, curve = train_on_items(train_key, loss, params, history, config, progress)
     return MixturePrior(params, network, likelihood), curve
@@ -61,18 +62,23 @@ def fit_mixture_prior(
 
 def _centre_and_spread(history: ItemHistory, likelihood: Likelihood) -> tuple[float, float]:
     """Of the best single component of the likelihood's family, on its unconstrained scale."""
-    if likelihood.family is BetaMarginals:
-        single = fit_beta_prior(history)
+    if isinstance(likelihood, Binary):
+        single = fit_beta_prior(history, likelihood)
         return math.log(single.alpha / single.beta), math.sqrt(1 / single.alpha + 1 / single.beta)
     normal = fit_item_gaussian(history, history.reward_std(likelihood))
     return float(normal.loc), float(normal.scale)
 
 
+def _fit(inputs: Inputs) -> Fitted[Prior]:
+    fitted = on_items(partial(fit_mixture_prior, likelihood=inputs.likelihood))(inputs)
+    return Fitted(with_shared_level(fitted.prior, inputs.items), fitted.curve)
+
+
 MIXTURE_NN = PriorRecipe(
     "mixture_nn",
     ITEMS,
-    lambda inputs: on_items(partial(fit_mixture_prior, likelihood=inputs.likelihood))(inputs),
-    (MixturePrior, MixtureNetwork),
+    _fit,
+    (MixturePrior, MixtureNetwork, SharedLevel),
     DEFAULT_TRAINING,
     default_for=Kind(Form.ITEMS),
 )

@@ -4,16 +4,16 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.priors.training.layers import FeatureLayer, Head
 
-_WIDE_SHARE = 0.002
 _WIDE_SPREADS = 5.0
 _IMAGINED_ITEMS = 50
 
 
 class MixtureNetwork(nn.Module):
-    """From an item's features `[..., D]` to a `family`'s mixture over its mean, `[M + 2, ...]`.
+    """From an item's features `[..., D]` to a mixture over its mean, `[M + 2, ...]`.
 
     The last two components are fixed. One ignores the features, and weighs more the shorter the
     history. The other is light and wide, so that an item unlike all others is still learned.
@@ -33,7 +33,7 @@ class MixtureNetwork(nn.Module):
     width: int = 50
 
     @nn.compact
-    def __call__(self, features: jax.Array, family: type[Marginals]) -> Marginals:
+    def __call__(self, features: jax.Array, rewards: type[Likelihood]) -> Marginals:
         hidden = FeatureLayer(self.width)(features)
         outputs = Head(depth=2, outputs=3 * self.components + 1)(hidden)
         logits, offset, log_std = jnp.split(outputs[1:], 3)
@@ -49,8 +49,8 @@ class MixtureNetwork(nn.Module):
         zeros = jnp.zeros_like(learned[0, :1])
         logits = jnp.concatenate([learned[0] + jnp.log1p(-doubt), zeros + jnp.log(doubt)])
         loc, log_std = (jnp.concatenate([part, zeros]) for part in learned[1:])
-        fitted = family.from_unconstrained(
+        fitted = rewards.family.from_unconstrained(
             logits, self.centre + self.spread * loc, jnp.log(self.spread) + log_std
         )
-        wide = family.vague(self.centre * ones, _WIDE_SPREADS * self.spread)
-        return fitted.mixed_with(wide, jnp.log1p(-_WIDE_SHARE), jnp.log(_WIDE_SHARE))
+        wide = rewards.family.vague(self.centre * ones, _WIDE_SPREADS * self.spread)
+        return fitted.mixed_with(wide, jnp.log1p(-rewards.novelty), jnp.log(rewards.novelty))

@@ -24,7 +24,7 @@ class MixturePrior(Prior):
 
     Attributes:
         params: The network's variables.
-        network: Maps features `[K, D]` and a family to `Marginals` `[M, K]`.
+        network: Maps features `[K, D]` and a kind of reward to `Marginals` `[M, K]`.
         likelihood: The rewards to assume.
     """
 
@@ -37,7 +37,7 @@ class MixturePrior(Prior):
 
     def before_rewards(self, features: jax.Array) -> Marginals:
         """The mixtures `[M, K]` of items with these features `[K, D]`."""
-        return self.network.bind(self.params)(features, self.likelihood.family)
+        return self.network.bind(self.params)(features, type(self.likelihood))
 
     def build_cache(self, state: State) -> tuple[Marginals, jax.Array]:
         """The prior, and the posterior's log weights."""
@@ -49,11 +49,16 @@ class MixturePrior(Prior):
     ) -> tuple[Marginals, jax.Array]:
         """Bayes' rule on the pulled arm's weights alone."""
         prior, log_weights = state.cache
+        updated = jax.nn.log_softmax(log_weights[:, arm] + self.surprise(prior, state, arm, reward))
+        return prior, jnp.where(jnp.arange(state.arms.size) == arm, updated[:, None], log_weights)
+
+    def surprise(
+        self, start: Marginals, state: State, arm: ArrayLike, reward: ArrayLike
+    ) -> jax.Array:
+        """`Likelihood.surprise` of the pulled arm's components, `[M]`."""
         added = state.evidence.add(arm, reward, self.likelihood.statistics(reward))
         before, after = state.evidence.seen.of_arms(arm), added.seen.of_arms(arm)
-        surprise = self.likelihood.surprise(prior.of_arm(arm), before, after, reward)
-        updated = jax.nn.log_softmax(log_weights[:, arm] + surprise)
-        return prior, jnp.where(jnp.arange(state.arms.size) == arm, updated[:, None], log_weights)
+        return self.likelihood.surprise(start.of_arm(arm), before, after, reward)
 
     def marginals(self, state: State) -> Marginals:
         prior, log_weights = state.cache
