@@ -75,7 +75,7 @@ def test_the_index_weighs_the_rounds_left_by_kappa(kappa, weight):
     policy = jb.Gittins(jb.BetaPrior(), 100, kappa)
     state = policy.init(ARMS, EVIDENCE)
     expected = jb.gittins_index(policy.prior.marginals(state), weight).max()
-    assert policy.scores(KEY, state).max() == pytest.approx(expected, abs=1e-3)
+    assert_allclose(policy.scores(KEY, state).max(), expected, atol=1e-3)
 
 
 def test_a_wrapper_provides_what_its_prior_does():

@@ -103,19 +103,18 @@ def beta_binomial_log_pmf(
 
     The textbook form subtracts terms of the size of `trials`, which float32 cannot do for a
     billion of them. Of these two forms, one has terms of the size of alpha + beta, and the other
-    of the size of the rarer outcome's count.
+    of the size of the rarer outcome's count. Each takes three beta functions, which they share.
     """
-
-    def log_multiset(shape: jax.Array, count: jax.Array) -> jax.Array:
-        return -betaln(shape, count + 1) - jnp.log(shape + count)
-
     failures = trials - successes if failures is None else failures
-    by_strength = (
-        log_multiset(alpha, successes)
-        + log_multiset(beta, failures)
-        - log_multiset(alpha + beta, trials)
+    is_strong = alpha + beta > jnp.maximum(jnp.minimum(successes, failures), _STRONG_PRIOR)
+
+    def log_beta(strong: tuple[jax.Array, ...], weak: tuple[jax.Array, ...]) -> jax.Array:
+        return betaln(*(jnp.where(is_strong, *pair) for pair in zip(strong, weak, strict=True)))
+
+    shares = (alpha + successes) / (alpha + beta + trials) * (beta + failures)
+    return (
+        log_beta((alpha + successes, beta + failures), (alpha + beta, trials + 1))
+        - log_beta((alpha, beta), (alpha, successes + 1))
+        - log_beta((successes + 1, failures + 1), (beta, failures + 1))
+        - jnp.log(jnp.where(is_strong, trials + 1, shares))
     )
-    by_events = betaln(alpha + successes, beta + failures) - betaln(alpha, beta)
-    by_events += log_multiset(successes + 1, failures)
-    events = jnp.maximum(jnp.minimum(successes, failures), _STRONG_PRIOR)
-    return jnp.where(alpha + beta > events, by_events, by_strength)
