@@ -42,14 +42,14 @@ class Periods:
             if not self._reported.isdisjoint(arms.tolist()):
                 self._now, self._reported = self._now + _TICK, set()
             self._reported.update(arms.tolist())
-            starts, period = np.array([self._now]), 0 * arms
+            times = np.array([self._now])
         else:
             self._now = times.max(initial=self._now)
-            starts, period = np.unique(times, return_inverse=True)
-        if len(self._cells) + len(starts) > _MOST_PERIODS:
-            self._merge(starts)
-        starts, merged = np.unique(np.floor(starts / self._width), return_inverse=True)
-        cell = merged[period] * size + arms
+        if len(self._cells) + len(times) > _MOST_PERIODS:
+            self._merge(times)
+        periods = np.floor(times / self._width)
+        starts = np.unique(periods)
+        cell = np.searchsorted(starts, periods) * size + arms
         sums = np.array([np.bincount(cell, amount, len(starts) * size) for amount in amounts])
         for index, start in enumerate((starts * self._width).tolist()):
             self._cells[start] = (

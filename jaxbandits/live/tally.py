@@ -1,7 +1,5 @@
 """The rewards of a live problem, added up in float64 on the host."""
 
-import itertools
-
 import jax
 import numpy as np
 
@@ -44,7 +42,5 @@ class Tally:
             weights = 0.5 ** ((latest - times) / self.half_life)
         size, amounts = self._sums.shape[1], weights * np.array([reports.trials, reports.totals])
         self._periods.add(arms, amounts, times, size)
-        further = (weights * part for part in self._likelihood.statistics_of_sums(reports))
-        self._sums = self._sums + [
-            np.bincount(arms, part, size) for part in itertools.chain(amounts, further)
-        ]
+        further = self._likelihood.summed(arms, reports, size, weights)
+        self._sums += np.vstack([*(np.bincount(arms, part, size) for part in amounts), further])

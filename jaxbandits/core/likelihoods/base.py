@@ -25,6 +25,9 @@ def arrays_of(value: object) -> ModuleType:
     return jnp if isinstance(value, jax.Array) else np
 
 
+_ROWS_AT_ONCE = 2**16  # Statistics take many temporary arrays.
+
+
 class Reports(NamedTuple):
     """Rows `[N]` on the host, each a sum of rewards. NaN stands for what a row does not say.
 
@@ -40,7 +43,7 @@ class Reports(NamedTuple):
     orders: np.ndarray | None = None
     squares: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray) -> "Reports":
+    def take(self, rows: np.ndarray | slice) -> "Reports":
         """These rows only."""
         return Reports(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
 
@@ -96,6 +99,18 @@ class Likelihood(Node):
     def statistics(self, reward: ArrayLike) -> tuple[ArrayLike, ...]:
         """What to add up for each reward, besides its count and its value: see `Seen`."""
         return ()
+
+    def summed(
+        self, owner: np.ndarray, reports: Reports, size: int, weights: np.ndarray | float = 1.0
+    ) -> np.ndarray:
+        """`statistics_of_sums`, weighted and added up for each of `size` owners, `[S, size]`."""
+        sums, step = np.zeros((len(self.statistics(0.0)), size)), max(_ROWS_AT_ONCE, size)
+        for start in range(0, len(owner), step):
+            rows = slice(start, start + step)
+            weight = np.broadcast_to(weights, owner.shape)[rows]
+            for total, part in zip(sums, self.statistics_of_sums(reports.take(rows)), strict=True):
+                total += np.bincount(owner[rows], weight * part, size)
+        return sums
 
     def statistics_of_sums(self, reports: Reports) -> Iterable[ArrayLike]:
         """The same for each row `[N]`. By default, a sum of several rewards adds nothing."""

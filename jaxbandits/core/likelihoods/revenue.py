@@ -1,7 +1,6 @@
 """Revenue: most visits buy nothing, and orders have a long tail."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple, Self, cast
@@ -212,10 +211,8 @@ class Revenue(GaussianLikelihood):
 
     def measured(self, owner: np.ndarray, reports: Reports) -> Self:
         """By the moments of the logs of the orders, within each owner and between them."""
-        sums = self.replace(size=1.0).statistics_of_sums(reports)
-        count, orders, *_, logs, log_squares = (
-            np.bincount(owner, part) for part in itertools.islice(sums, 7)
-        )
+        sums = self.replace(size=1.0).summed(owner, reports, owner.max() + 1)
+        count, orders, *_, logs, log_squares = sums[:7]
         rate, orders, logs, log_squares = (
             orders.sum() / count.sum(),
             *(part[orders > 0] for part in (orders, logs, log_squares)),
