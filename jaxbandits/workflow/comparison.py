@@ -130,7 +130,7 @@ def compare(
         for name, policy in {**built, **custom}.items()
     }
     simple = [name for name in names if not POLICIES[name].is_learned]
-    notes.insert(0, f"Rewards are taken as {study.likelihood.description}.")
+    notes.insert(0, f"The likelihood is for {study.likelihood.description}.")
     return Comparison(results, [*study.notes, *notes], recommend(results, simple, custom))
 
 

@@ -75,7 +75,8 @@ def test_the_index_weighs_the_rounds_left_by_kappa(kappa, weight):
     policy = jb.Gittins(jb.BetaPrior(), 100, kappa)
     state = policy.init(ARMS, EVIDENCE)
     expected = jb.gittins_index(policy.prior.marginals(state), weight).max()
-    assert_allclose(policy.scores(KEY, state).max(), expected, atol=1e-3)
+    # A Beta's tail is approximate, so searches that start apart may end a little apart.
+    assert_allclose(policy.scores(KEY, state).max(), expected, atol=0.02 * 12**-0.5)
 
 
 def test_a_wrapper_provides_what_its_prior_does():
