@@ -130,9 +130,10 @@ def test_it_heeds_its_rewards(kind, name):
 @pytest.mark.parametrize("kind", ["tasks", "binary tasks", "items", "real items"])
 def test_thompson_sampling_plays_each_arm_as_often_as_it_is_best(kind, assert_mean):
     policy, problem = built(kind, "thompson")
-    state = policy.init(problem.sample(KEY).arms)
+    # Among equal arms, a greedy rule would break its ties just as evenly.
+    state = policy.update(policy.init(problem.sample(KEY).arms), 0, 1.0)
     chosen = jax.jit(jax.vmap(policy.choose, (0, None)))(jax.random.split(KEY, 2000), state)
-    best = jb.prior_samples(jax.random.key(1), policy.prior, state.arms, 2000).argmax(axis=1)
+    best = jax.jit(lambda key: policy.prior.draw(key, state, 2000))(jax.random.key(1)).argmax(1)
     assert len(np.unique(chosen)) > 1
     assert_mean(np.eye(6)[chosen] - np.eye(6)[best], 0)
 

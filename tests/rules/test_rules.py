@@ -86,3 +86,10 @@ def test_a_wrapper_provides_what_its_prior_does():
     assert_allclose(means, [1 / 2, 2 / 3])
     with pytest.raises(jb.InputError, match="which PerContext lacks"):
         jb.Gittins(jb.PerContext(jb.AutoregressivePrior({}, jb.FlexibleNN()), 2))
+
+
+def test_an_even_split_counts_the_pulls_that_are_pending():
+    policy = jb.EvenSplit()
+    state = policy.init(ARMS, EVIDENCE)
+    assert policy.choose(KEY, state) == 2
+    assert policy.choose(KEY, state.replace(pending=np.float32([0, 0, 3]))) == 1
