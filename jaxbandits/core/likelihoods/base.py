@@ -113,7 +113,7 @@ class Likelihood(Node):
         return sums
 
     def statistics_of_sums(self, reports: Reports) -> Iterable[ArrayLike]:
-        """The same for each row `[N]`. By default, a sum of several rewards adds nothing."""
+        """`statistics` for each row `[N]`. By default, a sum of several rewards adds nothing."""
         return (np.where(reports.trials == 1, part, 0) for part in self.statistics(reports.totals))
 
     def normal(self, seen: Seen) -> tuple[ArrayLike, ArrayLike]:
