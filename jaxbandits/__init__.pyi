@@ -8,6 +8,7 @@ from .core.history import TaskHistory as TaskHistory
 from .core.kinds import Kind as Kind
 from .core.likelihoods.base import Likelihood as Likelihood
 from .core.likelihoods.bernoulli import BernoulliLikelihood as BernoulliLikelihood
+from .core.likelihoods.exact import ExactTrials as ExactTrials
 from .core.likelihoods.gaussian import GaussianLikelihood as GaussianLikelihood
 from .core.likelihoods.learned_noise import LearnedNoise as LearnedNoise
 from .core.likelihoods.revenue import Revenue as Revenue
@@ -59,6 +60,8 @@ from .priors.gaussian.mixture_fit import fit_gaussian_mixture as fit_gaussian_mi
 from .priors.mixture.fit import fit_mixture_prior as fit_mixture_prior
 from .priors.mixture.prior import MixturePrior as MixturePrior
 from .priors.mixture.shared_level import SharedLevel as SharedLevel
+from .priors.neighbours.fit import fit_neighbours as fit_neighbours
+from .priors.neighbours.prior import Neighbours as Neighbours
 from .priors.per_context import PerContext as PerContext
 from .priors.psar.beta_nn import NeuralBetaPrior as NeuralBetaPrior
 from .priors.psar.beta_nn import fit_neural_beta_prior as fit_neural_beta_prior
@@ -78,6 +81,7 @@ from .priors.psar.regression import fit_ensemble as fit_ensemble
 from .priors.psar.regression import fit_neural_linear as fit_neural_linear
 from .priors.recipe import Fitted as Fitted
 from .priors.recipe import PriorRecipe as PriorRecipe
+from .priors.robust import Robust as Robust
 from .priors.training.loop import TrainingConfig as TrainingConfig
 from .priors.transformer.fit import fit_transformer_prior as fit_transformer_prior
 from .priors.transformer.network import OutcomeTransformer as OutcomeTransformer
@@ -100,9 +104,11 @@ from .rules.gittins import Gittins as Gittins
 from .rules.gittins import gittins_index as gittins_index
 from .rules.non_adaptive import EvenSplit as EvenSplit
 from .rules.non_adaptive import HistoricalBest as HistoricalBest
+from .rules.non_adaptive import Portfolio as Portfolio
 from .rules.predictive import Greedy as Greedy
 from .rules.predictive import IndependentRewards as IndependentRewards
 from .rules.predictive import SquareCB as SquareCB
+from .rules.search import Search as Search
 from .rules.thompson import Thompson as Thompson
 from .rules.ucb import UCB as UCB
 from .rules.ucb import LogUCB as LogUCB

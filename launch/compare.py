@@ -25,8 +25,18 @@ flags.DEFINE_list(
     flag_values=FLAGS,
 )
 flags.DEFINE_string("prior", None, "A file from `jaxbandits train` to judge.", flag_values=FLAGS)
-flags.DEFINE_integer("horizon", 1000, "Rounds per run.", lower_bound=1, flag_values=FLAGS)
-flags.DEFINE_integer("runs", 100, "Runs per policy.", lower_bound=1, flag_values=FLAGS)
+flags.DEFINE_integer(
+    "horizon", None, "Rounds per run: 1,000, or 10 exact trials.", lower_bound=1, flag_values=FLAGS
+)
+flags.DEFINE_enum(
+    "goal",
+    None,
+    ["total", "best"],
+    "What counts: every reward or, as by default for exact trials, only the arm that is kept.",
+    flag_values=FLAGS,
+)
+flags.DEFINE_integer("folds", None, "Cross-validates over the table's groups.", flag_values=FLAGS)
+flags.DEFINE_integer("runs", 100, "Runs per policy and fold.", lower_bound=1, flag_values=FLAGS)
 flags.DEFINE_integer(
     "batch_size", 1, "Rewards return only after this many rounds.", lower_bound=1, flag_values=FLAGS
 )
@@ -39,17 +49,12 @@ def _job() -> None:
     machines.keep_compilations()
     machines.join(FLAGS)
     model = None if FLAGS.prior is None else jb.load_model(FLAGS.prior)
-    comparison = jb.compare(
-        study_flags.build_study(FLAGS, model),
-        FLAGS.policies,
-        horizon=FLAGS.horizon,
-        runs=FLAGS.runs,
-        batch_size=FLAGS.batch_size,
-        seed=FLAGS.seed,
-        model=model,
-        train_steps=FLAGS.train_steps,
-        progress=runner.progress_bar,
-    )
+    with study_flags.source_of(FLAGS) as (source, options):
+        names = "horizon", "runs", "goal", "folds", "batch_size", "seed", "train_steps"
+        options |= {name: FLAGS[name].value for name in names}
+        comparison = jb.compare(
+            source, FLAGS.policies, model=model, progress=runner.progress_bar, **options
+        )
     if out is not None:
         files = comparison.files(FLAGS.problem or Path(FLAGS.data).name, FLAGS.flag_values_dict())
         runner.deliver(out, files, comparison.text())

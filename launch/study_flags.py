@@ -1,7 +1,9 @@
 """The flags that say what to learn from, shared by the scripts."""
 
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from absl import flags
 from jaxbandits.launch.runner import Into, progress_bar
@@ -11,7 +13,12 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 
 _FOR_TABLES = re.compile(
-    "_column|encoder|minimize|test_fraction|play_groups|per_cell|half_life|window|moving"
+    "_column|encoder|minimize|test_fraction|play_groups|per_cell|half_life|window|moving|task_features"
+)
+_TABLE_OPTIONS = (
+    *("noise_std", "assumed_noise_std", "minimize", "test_fraction", "arms", "play_groups"),
+    *("moving_level", "pulls_per_cell", "half_life", "text_encoder", "encoder_learning_rate"),
+    "task_features",
 )
 _COLUMN_HELP = {
     "task": "The tasks' ids: needed for a long table, and for a wide one where not evident.",
@@ -42,11 +49,15 @@ def define(values: flags.FlagValues, test_fraction: float) -> None:
     for role, text in _COLUMN_HELP.items():
         flags.DEFINE_string(f"{role}_column", None, text, **into)
     flags.DEFINE_list("feature_columns", [], "Items' numeric or categorical features.", **into)
+    flags.DEFINE_string(
+        "task_features", None, "A table of what is known of each task, by the tasks' ids.", **into
+    )
     flags.DEFINE_bool("minimize", None, "Lower values in the table are better.", **into)
     flags.DEFINE_float(
         "noise_std",
         None,
-        "The standard deviation of one real-valued reward, until repeated rewards show it.",
+        "The standard deviation of one real-valued reward, until repeated rewards show it. "
+        "With 0, trials are exact.",
         **into,
     )
     flags.DEFINE_float(
@@ -94,42 +105,37 @@ def define_window(values: flags.FlagValues) -> None:
     flags.DEFINE_float("conversion_window", None, text, flag_values=values)
 
 
-def build_study(values: flags.FlagValues, model: "jb.Model | None" = None) -> "jb.Study":
+def build_study(values: flags.FlagValues) -> "jb.Study":
     """The study that the flags describe."""
+    with source_of(values) as (source, options):
+        if isinstance(source, jb.Study):
+            return source
+        return jb.study_of_table(source, seed=values.seed, progress=progress_bar, **options)
+
+
+@contextlib.contextmanager
+def source_of(
+    values: flags.FlagValues,
+) -> Iterator[tuple["jb.Study | jb.TaskTable | jb.ItemTable", dict[str, Any]]]:
+    """A built-in study, or a table and its options. Faults inside the block name the table."""
     if (values.problem is None) == (values.data is None):
         raise InputError("give either --problem=NAME or --data=FILE")
     if values.problem is not None:
         if misplaced := [n for n in values if values[n].present and _FOR_TABLES.search(n)]:
             raise InputError(f"--{misplaced[0]} is for a --data file, not for a --problem")
-        return jb.study_of_problem(
-            values.problem,
-            seed=values.seed,
-            noise_std=values.noise_std,
-            assumed_noise_std=values.assumed_noise_std,
-            arms=values.arms,
-        )
+        names = "seed", "noise_std", "assumed_noise_std", "arms"
+        given: dict[str, Any] = {name: values[name].value for name in names}
+        yield jb.study_of_problem(values.problem, **given), {}
+        return
     if values.text_column is None and (values.text_encoder or values.encoder_learning_rate):
         raise InputError("--text_encoder and --encoder_learning_rate need --text_column")
     named = columns(values, _COLUMN_HELP, values.feature_columns)
     table = jb.read_table(values.data, named, values.conversion_window)
+    options = {name: values[name].value for name in _TABLE_OPTIONS}
+    if "folds" in values and values.folds is not None and not values["test_fraction"].present:
+        del options["test_fraction"]
     try:
-        return jb.study_of_table(
-            table,
-            seed=values.seed,
-            noise_std=values.noise_std,
-            assumed_noise_std=values.assumed_noise_std,
-            minimize=values.minimize,
-            test_fraction=values.test_fraction,
-            arms=values.arms,
-            play_groups=values.play_groups,
-            moving_level=values.moving_level,
-            pulls_per_cell=values.pulls_per_cell,
-            half_life=values.half_life,
-            text_encoder=values.text_encoder,
-            encoder_learning_rate=values.encoder_learning_rate,
-            model=model,
-            progress=progress_bar,
-        )
+        yield table, options
     except InputError as error:
         raise InputError(f"{values.data}: {error}") from error
 

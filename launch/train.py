@@ -19,23 +19,26 @@ flags.DEFINE_string(
     "The kind of prior, such as diffusion or flexible_nn; an unknown name lists them all.",
     flag_values=FLAGS,
 )
+flags.DEFINE_integer(
+    "horizon", None, "The pulls that a task will get, to choose the default for.", flag_values=FLAGS
+)
 flags.DEFINE_string("out", None, "The file to write.", flag_values=FLAGS)
 
 
 def _job() -> None:
-    out = runner.check_writable(FLAGS.out, folder=False, inputs=[FLAGS.data])
+    out = runner.check_writable(FLAGS.out, folder=False, inputs=[FLAGS.data, FLAGS.task_features])
     machines.keep_compilations()
     study = study_flags.build_study(FLAGS)
     model = jb.train_model(
         study,
         FLAGS.model,
         seed=FLAGS.seed,
+        horizon=FLAGS.horizon,
         train_steps=FLAGS.train_steps,
         progress=runner.progress_bar,
     )
     jb.save_model(out, model)
-    for note in study.notes:
-        print(note)
+    print(*study.notes, *model.description(), sep="\n")
     print(
         f"Wrote the {model.kind} prior, learned from {len(study.history):,} {study.kind}, to {out}"
     )

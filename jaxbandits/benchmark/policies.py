@@ -9,9 +9,9 @@ from jaxbandits.benchmark import models
 from jaxbandits.benchmark.timing import Case, Timing, size_of, time_simulation
 from jaxbandits.core.kinds import Kind
 from jaxbandits.priors.catalog import BEST, PRIORS
-from jaxbandits.priors.learner import Learner
 from jaxbandits.priors.recipe import Fitted
 from jaxbandits.rules.catalog import POLICIES
+from jaxbandits.workflow.learner import Learner
 
 _RUNS, _ROUNDS = 128, 200
 # (runs, rounds) of the policies that evaluate a network a hundred times or more a decision.
@@ -41,7 +41,7 @@ def built(folder: Path, kind: Kind, name: str, rounds: int) -> tuple[jb.Policy, 
     study, prior = models.study_of(kind), POLICIES[name].prior_for(kind)
     learner = Learner(study.history, study.likelihood)
     if prior is not None:
-        default = next(recipe for recipe in PRIORS.values() if recipe.default_for.covers(kind))
+        default = [recipe for recipe in PRIORS.values() if recipe.default_for.covers(kind)][-1]
         model = models.loaded(folder, (default if prior is BEST else prior).name)
         learner.fitted[prior.name] = Fitted(model.prior)
     return study.policy(name, learner, rounds), study.problem

@@ -1,6 +1,5 @@
 """What a practitioner waits for: tables, text, a live decision, and the commands."""
 
-import dataclasses
 import os
 import subprocess
 import sys
@@ -42,8 +41,6 @@ def _embed(folder: Path, count: int) -> Timing:
 def _decide_live(folder: Path, kind: Kind, prior: str) -> Timing:
     """The median of `choose` and `update` together."""
     model, random, items = models.loaded(folder, prior), np.random.default_rng(0), {}
-    if isinstance(model.prior, jb.GaussianMixture):  # As when it is the default.
-        model = dataclasses.replace(model, prior=model.prior.with_wide_components())
     if kind == models.ON_ITEMS:
         features = random.uniform(size=(_LIVE_ARMS, 2))
         model = models.as_table(model)
@@ -83,7 +80,7 @@ def cases(folder: Path) -> list[Case]:
         Case("embedding", f"{size} texts of 14 words", "text", partial(_embed, folder, size))
         for size in (8, 512)
     ]
-    defaults = (models.ON_TASKS, "evidence_diffusion"), (models.ON_TASKS, "gaussian_mixture")
+    defaults = (models.ON_TASKS, "evidence_diffusion"), (models.ON_TASKS, "neighbours")
     rows += [
         Case(
             "live decision",

@@ -1,7 +1,8 @@
-"""The options that hot loops are compiled with on a CPU. None changes a global setting."""
+"""How hot loops are compiled, on a CPU and on an accelerator. No global setting changes."""
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -16,6 +17,8 @@ _TINY_KERNEL_OPTIONS = {
     # The default order hands tiny kernels to any idle thread, which takes longer than they do.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
+_UNROLLED = 6
+T = TypeVar("T")
 
 
 def on_cpu() -> bool:
@@ -40,3 +43,19 @@ def _is_known(name: str, value: int | str) -> bool:
     except jax.errors.JaxRuntimeError:
         return False
     return True
+
+
+def repeat_while(
+    is_open: Callable[[T], jax.Array], step: Callable[[T], T], start: T, most: int
+) -> T:
+    """Takes `step` while it `is_open`, at `most` so often. Further steps must change nothing.
+
+    An accelerator takes them all: it would have to ask the host after each whether to go on.
+    """
+    if not on_cpu():
+        return jax.lax.fori_loop(0, most, lambda _, value: step(value), start, unroll=_UNROLLED)
+    return jax.lax.while_loop(
+        lambda carry: is_open(carry[0]) & (carry[1] < most),
+        lambda carry: (step(carry[0]), carry[1] + 1),
+        (start, 0),
+    )[0]

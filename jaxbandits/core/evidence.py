@@ -49,6 +49,10 @@ class Seen(NamedTuple):
         """Of some arms only."""
         return jax.tree.map(lambda column: column[arms], self)
 
+    def without(self, is_dropped: jax.Array) -> "Seen":
+        """As if the marked arms had given no rewards."""
+        return jax.tree.map(lambda column: jnp.where(is_dropped, 0, column), self)
+
 
 class Evidence(Node):
     """Each arm's sums over its rewards. Batches, delays and warm starts are all addition."""
@@ -86,6 +90,10 @@ class Evidence(Node):
     def seen(self) -> Seen:
         """See `Seen`."""
         return Seen(self.mean, self.count, tuple(sums.value for sums in self.further))
+
+    def without(self, is_dropped: jax.Array) -> Self:
+        """As if the marked arms `[K]` had given no rewards."""
+        return jax.tree.map(lambda column: jnp.where(is_dropped, 0, column), self)
 
     def add(self, arm: ArrayLike, reward: ArrayLike, statistics: Iterable[ArrayLike] = ()) -> Self:
         """The evidence after one more reward from `arm`. A NaN or infinite one is no reward."""

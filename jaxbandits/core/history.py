@@ -100,10 +100,12 @@ class TaskHistory(History):
     Attributes:
         means: `[N, K]`, higher is better; 0 where nothing was observed.
         counts: The rewards behind each mean, `[N, K]`: 0 for a hole, infinite for an exact mean.
+        features: What was known of each task beforehand, `[N, F]`, if anything.
     """
 
     means: jax.Array
     counts: jax.Array
+    features: jax.Array | None = None
     form = Form.TASKS
 
     @classmethod
@@ -124,6 +126,11 @@ class TaskHistory(History):
     def is_exact(self) -> bool:
         """Whether every mean is known exactly."""
         return bool(np.isinf(self.counts).all())
+
+    def completed_by(self, means: ArrayLike) -> Self:
+        """These tasks, with `means` `[N, K]` taken as exact."""
+        means = np.asarray(means, np.float32)
+        return self.replace(means=jnp.asarray(means), counts=jnp.asarray(means * 0 + np.inf))
 
     def exact_means(self) -> np.ndarray:
         """The means in float64, for fits that cannot take noise or holes."""

@@ -19,10 +19,12 @@ class Arms(Node):
     Attributes:
         features: `[K, D]`; D is 0 where arms have none.
         available: `[K]` booleans; only these arms are chosen.
+        about: The features of the task itself, `[F]`, if any are known.
     """
 
     features: jax.Array
     available: jax.Array
+    about: jax.Array | None = None
 
     @classmethod
     def plain(cls, num_arms: int) -> Self:

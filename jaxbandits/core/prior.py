@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxbandits.core.evidence import Evidence, RunningSum
+from jaxbandits.core.evidence import Evidence, RunningSum, Seen
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
@@ -68,6 +68,11 @@ class Prior(Node):
         )
         return state.replace(evidence=evidence, cache=cache)
 
+    def around(self, state: State, arm: ArrayLike, reward: ArrayLike) -> tuple[Seen, Seen]:
+        """The pulled arm's rewards before one more, and after it."""
+        added = state.evidence.add(arm, reward, self.likelihood.statistics(reward))
+        return state.evidence.seen.of_arms(arm), added.seen.of_arms(arm)
+
     def build_cache(self, state: State) -> Any:
         """Work worth keeping between rounds, from the arms and evidence of `state`."""
         return None
@@ -125,3 +130,15 @@ class KnownNoisePrior(Prior):
         if isinstance(likelihood, GaussianLikelihood):
             return self.replace(noise_std=likelihood.noise_std)
         return self
+
+
+class JudgedPrior(Prior):
+    """Base of the priors that can say how well they explain a task, as `Robust` needs."""
+
+    def judged(self, state: State, rival: Marginals) -> tuple[Marginals, jax.Array]:
+        """The marginals, and the log Bayes factor over independent arms with priors `rival`."""
+        raise NotImplementedError
+
+    def revised(self, cache: Any, arm: ArrayLike, before: Seen, after: Seen) -> Any:
+        """The cache once one arm's rewards have changed, in either direction."""
+        return cache

@@ -6,7 +6,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
+from jaxbandits.core.compilation import repeat_while
 
+_MOST_PROPOSALS = 6  # Each is accepted with probability 0.95 or more.
 _Triple = tuple[jax.Array, jax.Array, jax.Array]
 
 
@@ -38,6 +40,11 @@ def _scramble(words: jax.Array) -> jax.Array:
     words = (words ^ words >> 16) * np.uint32(0x85EBCA6B)
     words = (words ^ words >> 13) * np.uint32(0xC2B2AE35)
     return words ^ words >> 16
+
+
+def sample_index(key: jax.Array, log_weights: jax.Array) -> jax.Array:
+    """A draw of an index into `log_weights` `[N]`, which need not be normalised."""
+    return jnp.argmax(log_weights - jnp.log(draws.exponential(key, log_weights.shape)))
 
 
 def sample_one_hot(key: jax.Array, log_weights: jax.Array) -> jax.Array:
@@ -77,5 +84,5 @@ def _sample_gamma(key: jax.Array, shape: jax.Array) -> jax.Array:
         rejected = -draws.exponential(accept_key, shape.shape) > 3 * d * remainder
         return key, jnp.where(pending, d * (1 + x) ** 3, drawn), pending & rejected
 
-    start = (key, jnp.zeros_like(d), jnp.ones(shape.shape, bool))
-    return jax.lax.while_loop(lambda carry: carry[2].any(), propose, start)[1]
+    start = (key, d, jnp.ones(shape.shape, bool))
+    return repeat_while(lambda carry: carry[2].any(), propose, start, _MOST_PROPOSALS)[1]

@@ -1,6 +1,5 @@
 """What each column of a user's table is for, and which form of table that implies."""
 
-import unicodedata
 from dataclasses import dataclass, fields
 from typing import Literal
 
@@ -74,8 +73,3 @@ class Columns:
 def argument(role: str) -> str:
     """How a message names the column with this role."""
     return f"`columns.{role}`"
-
-
-def folded(name: str) -> str:
-    """A column's or a category's name, without differences of case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.data.columns import folded
+from jaxbandits.data.names import folded
 
 MAX_LEVELS = 32
 MIN_LEVEL_COUNT = 3

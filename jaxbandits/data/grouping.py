@@ -19,6 +19,17 @@ class Labels(NamedTuple):
     def of(cls, values: Iterable) -> Self:
         return cls(*np.unique(np.array([str(v) for v in values], object), return_inverse=True))
 
+    @property
+    def values(self) -> np.ndarray:
+        """Each row's name."""
+        return self.names[self.codes]
+
+    def repeats(self) -> np.ndarray:
+        """Marks the rows whose name an earlier one has."""
+        marks = np.ones(len(self.codes), bool)
+        marks[np.unique(self.codes, return_index=True)[1]] = False
+        return marks
+
     def take(self, rows: np.ndarray) -> Self:
         """These rows only, without the names that none of them has."""
         codes = self.codes[rows]

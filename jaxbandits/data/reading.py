@@ -16,14 +16,12 @@ from jaxbandits.data.arrays import MAX_CELLS
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import Labels, connected, max_by, mean_by
 from jaxbandits.data.item_table import ItemTable
+from jaxbandits.data.names import FRAME_INDEX, ID_NAME
 from jaxbandits.data.outcomes import Outcomes, read_outcomes
 from jaxbandits.data.rewards import RewardRows
 from jaxbandits.data.sheet import NUMBER, Sheet
 from jaxbandits.data.sources import open_sheet
 from jaxbandits.data.task_table import TaskTable, fingerprint_tasks
-
-FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
-ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(task|data ?set)[ _]?(id|name)?)|.*[a-z]I[dD]")
 
 
 def read_table(
@@ -58,7 +56,8 @@ def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
         raise InputError(f"column {names[is_blank.argmax()]!r} has no values: remove it")
     if columns.task is None:
         _refuse_hidden_id(names, means, has_id=task is not None)
-    ids = None if task is None else sheet.labels(task).codes
+    tasks = None if task is None else sheet.labels(task)
+    ids = tasks.codes if tasks else None
     group = _labels(sheet, columns.group)
     given = group.codes if group else None
     time = _times(sheet, columns.time)
@@ -72,6 +71,7 @@ def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
         names,
         connected(position, ids, content if given is None else given),
         None if time is None else time[order],
+        names=tasks.values[order] if tasks else None,
     )
     if task is not None and not FRAME_INDEX.fullmatch(sheet.header[task]):
         # A later log is read by these columns, and must not pool its tasks.
@@ -194,6 +194,7 @@ def _read_long(
         connected(tasks.codes, group.codes[rows]) if group else None,
         None if time is None else max_by(tasks.codes, time),
         None if is_exact else counts.reshape(shape),
+        names=tasks.names,
     )
     if is_exact:
         return table

@@ -11,8 +11,9 @@ import duckdb
 import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.data.columns import argument, folded
+from jaxbandits.data.columns import argument
 from jaxbandits.data.grouping import Labels
+from jaxbandits.data.names import folded
 
 NUMBER = r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?"
 _MISSING = r"(?i)|na|n/a|#n/a|nan|null|none"
@@ -33,6 +34,7 @@ class Sheet:
 
     def __init__(self, db: duckdb.DuckDBPyConnection, header: dict[int, str]) -> None:
         self._db, self.header, self.size = db, header, 0
+        self.notes: tuple[str, ...] = ()
 
     def find(self, name: str, role: str = "") -> int:
         """The position of a column. Case and surrounding spaces count only to break a tie."""

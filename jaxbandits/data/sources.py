@@ -1,6 +1,7 @@
 """Loading a CSV, TSV or Parquet file into a `Sheet`: its dialect, its header and its rows."""
 
 import glob
+import os
 import re
 import shutil
 import tempfile
@@ -11,7 +12,8 @@ from pathlib import Path
 import duckdb
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.data.columns import Columns, argument, folded
+from jaxbandits.data.columns import Columns, argument
+from jaxbandits.data.names import folded
 from jaxbandits.data.sheet import TOTAL, Sheet, listed
 
 # Left to itself DuckDB takes '#' for a comment and an apostrophe for a quote, renames duplicate
@@ -24,27 +26,31 @@ _CSV = f"""read_csv($path, {_DIALECT}, delim=$separator, all_varchar=true, nulls
     parallel=false, hive_partitioning=false)"""
 _PARQUET = "read_parquet($path, hive_partitioning=false)"
 _HEADER_SEARCH_ROWS = 50
+Source = str | os.PathLike
 
 
 @contextmanager
-def open_sheet(path: Path, columns: Columns, expected: Columns | None = None) -> Iterator[Sheet]:
+def open_sheet(
+    source: Source, columns: Columns, expected: Columns | None = None
+) -> Iterator[Sheet]:
     """Loads the columns that are needed. Every fault inside the block names the file.
 
     A log or a list of candidates gives `expected` instead. Those columns help to find the header
     but may be absent. The file may have one column or no rows yet, and `refuse_totals` is left to
     the caller.
     """
+    path = Path(source).expanduser()
     try:
         if not path.is_file():
             raise InputError("is not a regular file" if path.exists() else "no such file")
         with tempfile.TemporaryDirectory(prefix="jaxbandits-") as scratch:
             # Logs grow by appending, often from another system, and DuckDB refuses mixed line ends.
             may_mix = expected is not None and not _is_parquet(path)
-            source = _copy_with_unix_line_ends(path, Path(scratch)) if may_mix else path
+            copy = _copy_with_unix_line_ends(path, Path(scratch)) if may_mix else path
             settings = {"threads": "2", "temp_directory": scratch}
             with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as db:
                 db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-                yield _load(db, source, columns, expected)
+                yield _load(db, copy, columns, expected)
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {error}") from error
     except duckdb.Error as error:

@@ -100,3 +100,25 @@ def _cut(time: np.ndarray, target: int) -> float:
         raise InputError("`columns.time`: all rows have the same time, so none is the latest")
     later = len(time) - np.cumsum(counts[:-1])
     return times[np.abs(later - target).argmin()]
+
+
+def folds_of(
+    table: TaskTable | ItemTable, count: int, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """`held_out_rows` for each of `count` folds of about equal size. Every group is in one."""
+    sizes = np.bincount(table.group)
+    if not 2 <= count <= len(sizes):
+        raise InputError(f"`folds` must be between 2 and the table's {len(sizes):,} groups")
+    if table.time is not None:
+        raise InputError("`folds` would learn from the future: leave out that or `columns.time`")
+    lot = scramble(numbered(table.fingerprints) ^ hash_text([str(seed)]))
+    group_lot, fold, loads = np.zeros(len(sizes), np.uint64), np.zeros_like(sizes), np.zeros(count)
+    np.add.at(group_lot, table.group, lot)
+    for label in np.argsort(scramble(group_lot)).tolist():
+        fold[label] = loads.argmin()
+        loads[fold[label]] += sizes[label]
+    order = np.argsort(scramble(lot))
+    return [
+        (np.flatnonzero(~in_test & ~_twins_of(table, in_test)), order[in_test[order]])
+        for in_test in fold[table.group] == np.arange(count)[:, None]
+    ]

@@ -32,7 +32,8 @@ class TaskTable:
         likelihood: The kind of reward, with its noise where repeated rewards show it.
         columns: The roles that the file was read by.
         rows: Those behind the means, for a long table.
-        notes: Which rows of the file were left out, and why.
+        notes: How the file was read, and which rows were left out.
+        names: The tasks' ids `[N]`, if they have any.
     """
 
     means: np.ndarray
@@ -45,6 +46,7 @@ class TaskTable:
     columns: Columns = field(default_factory=Columns)
     rows: RewardRows | None = None
     notes: tuple[str, ...] = ()
+    names: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.means)
@@ -58,11 +60,12 @@ class TaskTable:
         time: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         is_binary: bool = False,
+        names: ArrayLike | None = None,
     ) -> Self:
         """Checks `means` `[N, K]` and keeps its order. Arms are named 0, 1, ... by default.
 
         `counts` is `[N, K]`, or one number for every cell that is not NaN. With `is_binary`, the
-        means are shares of rewards that are 0 or 1.
+        means are shares of rewards that are 0 or 1. The tasks' `names` match them to features.
         """
         means = as_numbers("means", means, rank=2, allow_nan=True)
         if counts is not None:
@@ -76,6 +79,7 @@ class TaskTable:
         if (is_blank := np.isnan(means).all(axis=0)).any():
             raise InputError(f"means[:, {is_blank.argmax()}] is an arm that no task observed")
         size, arms = means.shape
+        ids = None if names is None else as_labels("names", names, size).values
         names = tuple(map(str, range(arms) if arm_names is None else arm_names))
         if len(names) != arms:
             raise InputError(f"there are {len(names)} arm names for {arms} arms")
@@ -88,7 +92,8 @@ class TaskTable:
         labels = fingerprints if group is None else as_labels("group", group, size).codes
         group = connected(np.arange(size), np.unique(labels, return_inverse=True)[1])
         likelihood = BERNOULLI if is_binary else LearnedNoise()
-        return cls(means, names, group, as_times(time, size), fingerprints, counts, likelihood)
+        times = as_times(time, size)
+        return cls(means, names, group, times, fingerprints, counts, likelihood, names=ids)
 
 
 def fingerprint_tasks(means: np.ndarray, arm_names: Sequence[str]) -> np.ndarray:

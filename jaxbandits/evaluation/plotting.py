@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from jaxbandits.evaluation.estimates import estimate
 from jaxbandits.simulation.results import Results
@@ -65,6 +66,25 @@ def plot_regret(
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
+
+
+def plot_kept(panel: Axes, results: Mapping[str, Results], title: str) -> None:
+    """How far the arm that each policy keeps is from the best, with one standard error."""
+    gaps = {name: estimate(runs.simple_regret, runs.sources)[:2] for name, runs in results.items()}
+    plot_intervals(panel, {name: (m, m - e, m + e) for name, (m, e) in gaps.items()}, title)
+    panel.set(xlabel="gap of the kept arm to the best", xlim=(0, None))
+
+
+def plot_intervals(panel: Axes, intervals: Mapping[str, Sequence[ArrayLike]], title: str) -> None:
+    """A row per name, the first on top, from its (value, low, high)."""
+    value, low, high = np.array(list(intervals.values()), float).T
+    places = -np.arange(len(value))
+    panel.hlines(places, low, high, linewidth=1.6)
+    panel.plot(value, places, "o")
+    panel.set_yticks(places, [name[:40] for name in intervals], parse_math=False)
+    panel.margins(y=0.5 / len(value))
+    panel.grid(axis="x", alpha=0.25)
+    panel.set_title(title, parse_math=False, fontsize="medium")
 
 
 def plot_tasks(panel: Axes, means: np.ndarray, title: str, limits: tuple[float, float]) -> None:

@@ -9,9 +9,12 @@ from jaxbandits.evaluation.reports import Row
 from jaxbandits.simulation.results import Results
 
 
-def summary_rows(results: Mapping[str, Results], **labels: object) -> list[Row]:
-    """A row per policy: its regret, its paired excess over the best, and its recommended arm's."""
-    best = min(results.values(), key=lambda runs: runs.regret[:, -1].mean())
+def summary_rows(
+    results: Mapping[str, Results], by_kept: bool = False, **labels: object
+) -> list[Row]:
+    """A row per policy: its regret, that of the arm that it keeps, and its excess over the best."""
+    judged = {name: runs.kept() if by_kept else runs for name, runs in results.items()}
+    best = min(judged.values(), key=lambda runs: runs.regret[:, -1].mean())
     rows = []
     for name, runs in results.items():
         regret = estimate(runs.regret[:, -1], runs.sources)
@@ -28,7 +31,7 @@ def summary_rows(results: Mapping[str, Results], **labels: object) -> list[Row]:
                 **dict(
                     zip(
                         ("excess", "excess_low", "excess_high"),
-                        paired_difference(runs, best),
+                        paired_difference(judged[name], best),
                         strict=True,
                     )
                 ),

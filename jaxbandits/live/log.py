@@ -11,11 +11,11 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.likelihoods.base import Reports
 from jaxbandits.core.likelihoods.bernoulli import Binary
 from jaxbandits.core.likelihoods.revenue import Revenue
-from jaxbandits.data.columns import Columns, folded
+from jaxbandits.data.columns import Columns
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.data.grouping import Labels
+from jaxbandits.data.names import FRAME_INDEX, ID_NAME, folded
 from jaxbandits.data.outcomes import read_outcomes
-from jaxbandits.data.reading import FRAME_INDEX, ID_NAME
 from jaxbandits.data.sheet import TOTAL, Sheet
 from jaxbandits.data.sources import open_sheet
 from jaxbandits.live.bandit import Bandit
@@ -30,9 +30,7 @@ def read_candidates(bandit: Bandit, path: str | Path, overrides: Columns) -> lis
         if not sheet.size:
             raise InputError("lists no arms")
         labels = sheet.labels(arm)
-        repeats = np.ones(sheet.size, bool)
-        repeats[np.unique(labels.codes, return_index=True)[1]] = False
-        sheet.refuse(repeats, [arm], "is listed twice")
+        sheet.refuse(labels.repeats(), [arm], "is listed twice")
         _admit(bandit, sheet, arm, labels, columns)
         return labels.names[labels.codes].tolist()
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.data.columns import Columns, argument, folded
+from jaxbandits.data.columns import Columns, argument
 from jaxbandits.data.encoding import Encoding
+from jaxbandits.data.names import folded
 from jaxbandits.data.sheet import Sheet, listed
 
 _TRIALS = r"n|counts?|pulls|samples|sessions|users|views|visitors|visits|impressions"

@@ -25,12 +25,14 @@ class Fitted(NamedTuple, Generic[P]):
         curve: The losses during training, for priors that have a network.
         trial: The prior before it saw the validation rows. Rival defaults are judged by it.
         kind: The name of the recipe that made it.
+        notes: On how it was chosen.
     """
 
     prior: P
     curve: TrainingCurve | None = None
     trial: P | None = None
     kind: str = ""
+    notes: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Inputs:
         config: This recipe's, with any limit that the user put on the steps.
         progress: Told of the training steps done.
         learn: Fits another recipe to this history, once.
+        choose: The best of several recipes, by their regret on the validation rows.
     """
 
     history: History
@@ -54,6 +57,7 @@ class Inputs:
     config: TrainingConfig
     progress: Progress
     learn: "Callable[[PriorRecipe], Fitted]"
+    choose: "Callable[[Inputs, list[PriorRecipe]], Fitted]"
 
     @property
     def tasks(self) -> TaskHistory:
@@ -82,7 +86,8 @@ class PriorRecipe(Generic[P]):
         types: The classes that a file of it holds. Their names and fields are the file format.
         config: How its network is trained, if it has one.
         default_for: The data on which it is a candidate for the default prior.
-        as_default: Any guard that it gets there.
+        fewest_rows: The history that it needs there, if another candidate needs less.
+        holds_rows: Whether a file of it holds rows of the history.
         reads_order: Whether it needs the order of the rewards, which a live bandit does not keep.
     """
 
@@ -92,8 +97,13 @@ class PriorRecipe(Generic[P]):
     types: tuple[type, ...] = ()
     config: TrainingConfig | None = None
     default_for: Kind = NOTHING
-    as_default: Callable[[P], P] = lambda prior: prior
+    fewest_rows: int = 0
+    holds_rows: bool = False
     reads_order: bool = False
+
+    def has_enough(self, history: History) -> bool:
+        """See `fewest_rows`."""
+        return len(history) >= self.fewest_rows
 
 
 class ItemFit(Protocol[P]):

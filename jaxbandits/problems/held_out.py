@@ -57,6 +57,8 @@ class HeldOutTasks(Replay):
     def task_for_run(self, key: jax.Array, run: jax.Array) -> Task:
         row = run % len(self.tasks)
         task = Task.of(self.tasks.means[row], sources=self.tasks.group[row, None])
+        if self.tasks.features is not None:
+            task = task.replace(arms=task.arms.replace(about=self.tasks.features[row]))
         cells = row * task.arms.size + jnp.arange(task.arms.size)
         return task.replace(cells=cells).offering(self.tasks.counts[row] > 0)
 

@@ -15,7 +15,6 @@ from jaxbandits.evaluation.estimates import estimate
 from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.summaries import summary_rows
 from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian
-from jaxbandits.priors.learner import Learner
 from jaxbandits.problems import past
 from jaxbandits.problems.altered import Altered, Unstructured
 from jaxbandits.problems.base import Problem
@@ -26,15 +25,16 @@ from jaxbandits.rules.thompson import Thompson
 from jaxbandits.simulation.results import Results
 from jaxbandits.simulation.run import play, run_keys
 from jaxbandits.workflow.built_in import study_of_problem
+from jaxbandits.workflow.learner import Learner
 from jaxbandits.workflow.study import Study
 
-_NOISE = 0.1
+_NOISE, _HORIZON = 0.1, 5000
 
 
 def _play(
     workspace: Workspace, study: Study, names: list[str], learner: Learner | None = None
 ) -> dict[str, Results]:
-    horizon, runs = (500, 16) if workspace.size == "quick" else (5000, 500)
+    horizon, runs = (500, 16) if workspace.size == "quick" else (_HORIZON, 500)
     return workspace.compare(study, names, horizon=horizon, runs=runs, learner=learner)
 
 
@@ -87,7 +87,7 @@ def wrong_prior(workspace: Workspace) -> Report:
     """Tasks that have changed since the history, against policies that never saw it."""
     cases = {}
     for title, study in _studies(workspace).items():
-        learner, arms = workspace.learner(study), jnp.arange(study.num_arms)
+        learner, arms = workspace.learner(study, horizon=_HORIZON), jnp.arange(study.num_arms)
         changes = {
             "permuted": Altered(
                 _NOISE, study.problem, jax.random.permutation(workspace.key("order"), arms)
@@ -132,9 +132,8 @@ def run_coverage(workspace: Workspace) -> Report:
     figure, (panel,) = plotting.panels()
     rows, rounds = [], (0, 20, 200)
     for title, study in studies.items():
-        policy = Gittins(
-            workspace.prior("gittins", study), 5000 if TASKS.covers(study.kind) else 500
-        )
+        horizon = _HORIZON if TASKS.covers(study.kind) else 500
+        policy = Gittins(workspace.prior("gittins", study, horizon), horizon)
         covered = workspace.piece(
             title,
             diagnostics.coverage_in_runs,

@@ -13,13 +13,14 @@ from jaxbandits.core.policy import Policy
 from jaxbandits.core.prior import Prior
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.core.seeds import named_key
-from jaxbandits.priors.learner import Learner
+from jaxbandits.priors.catalog import BEST
 from jaxbandits.priors.recipe import Fitted, PriorRecipe
 from jaxbandits.problems.base import Problem
 from jaxbandits.reproduction.pieces import code_of, remembered
 from jaxbandits.rules.base import Rule
 from jaxbandits.simulation.results import Results
 from jaxbandits.simulation.runs import simulate
+from jaxbandits.workflow.learner import Learner
 from jaxbandits.workflow.study import Study
 
 T = TypeVar("T")
@@ -66,10 +67,10 @@ class Workspace:
         identity = code_of(function), arguments
         return remembered(self.pieces, identity, lambda: function(*args, **kwargs))
 
-    def learner(self, study: Study, quick_steps: int = 400) -> Learner:
+    def learner(self, study: Study, quick_steps: int = 400, horizon: int | None = None) -> Learner:
         """Learns the study's priors as `compare` does, saving each as a piece."""
         steps = self.sized(quick=quick_steps, reduced=None, paper=None)
-        return _SavingLearner(self.pieces, study, self.seed, steps, self.progress)
+        return _SavingLearner(self.pieces, study, self.seed, steps, self.progress, horizon)
 
     def play(
         self, policies: Mapping[str, Policy], problem: Problem, *, horizon: int, runs: int
@@ -91,27 +92,34 @@ class Workspace:
         learner: Learner | None = None,
     ) -> dict[str, Results]:
         """Plays the catalogue's policies on `study`, by default learned from its own history."""
-        learner = learner or self.learner(study)
+        learner = learner or self.learner(study, horizon=horizon)
         policies = {name: study.policy(name, learner, horizon) for name in names}
         results = self.play(policies, study.problem, horizon=horizon, runs=runs)
         return {name: runs.scaled(study.encoding.unit.scale) for name, runs in results.items()}
 
-    def prior(self, name: str, study: Study, horizon: int = 1) -> Prior:
+    def prior(self, name: str, study: Study, horizon: int | None = None) -> Prior:
         """The prior of one of the catalogue's policies."""
-        policy = study.policy(name, self.learner(study), horizon)
+        policy = study.policy(name, self.learner(study, horizon=horizon), horizon or 1)
         assert isinstance(policy, Rule)
         return policy.prior
 
 
 class _SavingLearner(Learner):
     def __init__(
-        self, pieces: Path, study: Study, seed: int, steps: int | None, progress: ProgressFactory
+        self,
+        pieces: Path,
+        study: Study,
+        seed: int,
+        steps: int | None,
+        progress: ProgressFactory,
+        horizon: int | None,
     ) -> None:
-        super().__init__(study.history, study.likelihood, seed, steps, progress)
+        super().__init__(study.history, study.likelihood, seed, steps, progress, horizon)
         self.pieces = pieces
 
     def _fit(self, recipe: PriorRecipe) -> Fitted:
-        inputs = recipe.name, self.history, self.likelihood, self.seed, self.train_steps
+        horizon = self.horizon if recipe is BEST else None
+        inputs = recipe.name, self.history, self.likelihood, self.seed, self.train_steps, horizon
         return remembered(self.pieces, (code_of(recipe.fit), inputs), partial(super()._fit, recipe))
 
 

@@ -60,3 +60,11 @@ class Rule(Policy):
             return self.prior.mean(state)
         keys = jax.random.split(key, _DRAWS_PER_ESTIMATE)
         return jax.lax.map(lambda key: self.prior.sample(key, state), keys).mean(axis=0)
+
+
+def rounds_left(state: State, horizon: ArrayLike | None) -> jax.Array:
+    """After this one. With no `horizon`, or past it, the run is taken to be half over."""
+    played = state.started.sum()
+    if horizon is None:
+        return played + state.arms.size
+    return jnp.where(played < horizon, horizon - played - 1, played + state.arms.size)

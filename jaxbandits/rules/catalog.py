@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
-from jaxbandits.core.history import ContextualHistory, Form, History
+import numpy as np
+
+from jaxbandits.core.history import ContextualHistory, Form, History, TaskHistory
 from jaxbandits.core.kinds import (
     ANYTHING,
     CONTEXTS,
@@ -20,29 +23,34 @@ from jaxbandits.core.policy import Policy
 from jaxbandits.core.prior import Prior
 from jaxbandits.priors.beta import BETA, BetaPrior
 from jaxbandits.priors.catalog import BEST, PRIORS
+from jaxbandits.priors.completion import completed_linearly
 from jaxbandits.priors.diffts.fit import DIFFUSION, DIFFUSION_UNET
 from jaxbandits.priors.evidence.fit import EVIDENCE_DIFFUSION
 from jaxbandits.priors.gaussian.diagonal import DIAGONAL_GAUSSIAN, ITEM_GAUSSIAN
 from jaxbandits.priors.gaussian.full_fit import FULL_GAUSSIAN
 from jaxbandits.priors.gaussian.mixture_fit import GAUSSIAN_MIXTURE
 from jaxbandits.priors.mixture.fit import MIXTURE_NN
+from jaxbandits.priors.neighbours.fit import NEIGHBOURS
 from jaxbandits.priors.per_context import PerContext
 from jaxbandits.priors.psar.beta_nn import BETA_NN
 from jaxbandits.priors.psar.dpt import DPT_NETWORK
 from jaxbandits.priors.psar.fit import FLEXIBLE_NN
 from jaxbandits.priors.psar.prior import AutoregressivePrior
 from jaxbandits.priors.recipe import PriorRecipe
+from jaxbandits.priors.robust import Robust
 from jaxbandits.priors.transformer.fit import TRANSFORMER
 from jaxbandits.priors.transformer.prior import TransformerPrior
 from jaxbandits.rules.gittins import Gittins, kappa_for
-from jaxbandits.rules.non_adaptive import EvenSplit, HistoricalBest
+from jaxbandits.rules.non_adaptive import EvenSplit, HistoricalBest, Portfolio
 from jaxbandits.rules.periodic import Periodic
 from jaxbandits.rules.predictive import Greedy, IndependentRewards, SquareCB
 from jaxbandits.rules.recipe import PolicyRecipe, Setting
+from jaxbandits.rules.search import Search
 from jaxbandits.rules.thompson import Thompson
 from jaxbandits.rules.ucb import UCB, LogUCB, SelfNormalizedUCB
 
 _RAREST_RATE_TO_GENERATE = 0.1
+_LONGEST_PORTFOLIO = 100
 _BINARY = Kind(ANYTHING.forms, Binary)
 
 
@@ -52,6 +60,7 @@ def _thompson(prior: Prior, setting: Setting) -> Policy:
 
 def _known_noise(prior: Prior, setting: Setting) -> Policy:
     """Gaussian Thompson sampling as the paper has it, which never revises the noise."""
+    prior = prior.prior if isinstance(prior, Robust) else prior
     return Thompson(prior.replace(rewards=None))
 
 
@@ -108,6 +117,12 @@ def _unlearned(
     return PolicyRecipe(name, (), lambda _, setting: build(setting), suits, default_for, False)
 
 
+def _portfolio(setting: Setting) -> Policy:
+    assert isinstance(setting.history, TaskHistory)
+    tasks = completed_linearly(np.random.default_rng(0), setting.history, _reward_std(setting))
+    return Portfolio.of(tasks, min(2 * setting.horizon, _LONGEST_PORTFOLIO))
+
+
 _GAUSSIANS = DIAGONAL_GAUSSIAN, ITEM_GAUSSIAN
 _GITTINS_SIMPLE = _simple("gittins_simple", (*_GAUSSIANS, BETA), _gittins, ANYTHING)
 _GTS_DIAG = _simple("gts_diag", _GAUSSIANS, _known_noise, ANYTHING)
@@ -127,11 +142,20 @@ _NAMED: list[PolicyRecipe] = [
     ),
     _GITTINS_SIMPLE,
     PolicyRecipe(
+        "search",
+        [BEST],
+        lambda prior, setting: _within_periods(Search(prior, setting.horizon), setting),
+        NO_CONTEXTS,
+        ANYTHING,
+        goals=["best"],
+    ),
+    PolicyRecipe(
         "gittins_anytime",
         [BEST],
         partial(_gittins, is_anytime=True),
         NO_CONTEXTS,
     ),
+    PolicyRecipe("gittins_neighbours", [NEIGHBOURS], _gittins),
     PolicyRecipe("gittins_diffusion", [EVIDENCE_DIFFUSION], _gittins),
     PolicyRecipe("thompson_diffusion", [EVIDENCE_DIFFUSION], _thompson),
     # The diffusion paper.
@@ -202,7 +226,11 @@ _NAMED: list[PolicyRecipe] = [
         lambda prior, _: HistoricalBest(prior),
         NO_CONTEXTS,
     ),
-    _unlearned("even_split", lambda _: EvenSplit(), default_for=ANYTHING),
+    replace(_unlearned("portfolio", _portfolio, TASKS, TASKS), goals=["best"]),
+    replace(
+        _unlearned("even_split", lambda _: EvenSplit(), default_for=ANYTHING),
+        goals=["total", "best"],
+    ),
 ]
 # Any other prior is played by Thompson sampling, under its own name.
 _NAMED += [

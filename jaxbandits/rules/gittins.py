@@ -4,15 +4,16 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxbandits.core.compilation import on_cpu, repeat_while
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.policy import State
 from jaxbandits.core.prior import Prior
-from jaxbandits.rules.base import Rule
+from jaxbandits.rules.base import Rule, rounds_left
 
 _TOLERANCE = 1e-3  # Of an arm's posterior standard deviation.
-_MOST_NEWTON_STEPS = 50
-_Search = tuple[jax.Array, jax.Array, jax.Array]  # Levels, which are still open, and steps taken.
+_MOST_NEWTON_STEPS = 24  # It takes about the logarithm of the weight.
+_Search = tuple[jax.Array, jax.Array]  # Levels, and which are still open.
 
 
 def gittins_index(
@@ -28,16 +29,14 @@ def gittins_index(
     tolerance = _TOLERANCE * jnp.sqrt(marginals.variance) + 1e-6 * jnp.abs(mean)
 
     def newton(carry: _Search) -> _Search:
-        level, is_open, steps = carry
+        level, is_open = carry
         probability, excess = marginals.tail(level)
         step = is_open * (weight * excess - (level - mean)) / (1 + weight * probability)
-        return level + step, (step > tolerance) & (level + step >= floor), steps + 1
+        return level + step, (step > tolerance) & (level + step >= floor)
 
     # The equation is convex in x, so from below Newton's method rises straight to the root.
-    start = (jnp.maximum(mean, floor), jnp.ones(mean.shape, bool), jnp.array(0))
-    return jax.lax.while_loop(
-        lambda carry: carry[1].any() & (carry[2] < _MOST_NEWTON_STEPS), newton, start
-    )[0]
+    start = (jnp.maximum(mean, floor), jnp.ones(mean.shape, bool))
+    return repeat_while(lambda carry: carry[1].any(), newton, start, _MOST_NEWTON_STEPS)[0]
 
 
 class Gittins(Rule):
@@ -56,15 +55,12 @@ class Gittins(Rule):
     needs = ("marginals",)
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
-        played = state.started.sum()
-        rounds_left = played + state.arms.size
-        if self.horizon is not None:
-            rounds_left = jnp.where(played < self.horizon, self.horizon - played - 1, rounds_left)
         kappa = self.prior.kappa if self.kappa is None else self.kappa
-        marginals, weight = self.prior.marginals(state), kappa * rounds_left
-        # In most rounds few arms can beat the most played one, so only those are solved for.
-        incumbent = jnp.argmax(jnp.where(state.arms.available, state.evidence.count, -1))
-        floor = gittins_index(marginals.of_arm(incumbent), weight)
+        marginals, weight = self.prior.marginals(state), kappa * rounds_left(state, self.horizon)
+        floor: ArrayLike = -jnp.inf
+        if on_cpu():  # In most rounds few arms can beat the most played one: solve only for those.
+            incumbent = jnp.argmax(jnp.where(state.arms.available, state.evidence.count, -1))
+            floor = gittins_index(marginals.of_arm(incumbent), weight)
         return self.unless_stale(key, state, gittins_index(marginals, weight, floor))
 
 

@@ -2,18 +2,28 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import Generic, Literal, NamedTuple, TypeVar, cast, get_args
 
+from jaxbandits.core.errors import InputError
 from jaxbandits.core.history import History
 from jaxbandits.core.kinds import ANYTHING, NOTHING, Kind
 from jaxbandits.core.likelihoods.base import Likelihood
+from jaxbandits.core.likelihoods.exact import ExactTrials
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.prior import Prior
-from jaxbandits.priors.learner import Learner
 from jaxbandits.priors.mixture.shared_level import SharedLevel
-from jaxbandits.priors.recipe import PriorRecipe
+from jaxbandits.priors.recipe import Fitted, PriorRecipe
 
 P = TypeVar("P", bound=Prior | Policy)
+Goal = Literal["total", "best"]
+"""What counts: all the rewards on the way, or only the arm that is kept in the end."""
+
+
+def checked_goal(goal: str | None, rewards: Likelihood) -> Goal:
+    """`goal` or, if there is none, "best" for exact trials, which would teach nothing twice."""
+    if goal not in (None, *get_args(Goal)):
+        raise InputError(f"`goal` must be total or best, not {goal!r}")
+    return cast(Goal, goal or ("best" if isinstance(rewards, ExactTrials) else "total"))
 
 
 class Setting(NamedTuple):
@@ -53,6 +63,7 @@ class PolicyRecipe(Generic[P]):
         seconds: Roughly, per decision on 2 cores, from the arms and the horizon. These are
             constants, so that one command picks the same policies on every machine.
         objection: Any other reason not to play it by default.
+        goals: Those for which it is a default.
     """
 
     name: str
@@ -64,6 +75,7 @@ class PolicyRecipe(Generic[P]):
     counterparts: Sequence["PolicyRecipe"] = ()
     seconds: Callable[[int, int], float] = lambda arms, horizon: 0.0
     objection: Callable[[History], str | None] = lambda history: None
+    goals: Sequence[Goal] = ("total",)
 
     def prior_for(self, kind: Kind) -> PriorRecipe[P] | None:
         """The prior to learn for this kind of data."""
@@ -73,10 +85,10 @@ class PolicyRecipe(Generic[P]):
         """Whether it suits this kind of data."""
         return self.suits.covers(kind) and (not self.priors or self.prior_for(kind) is not None)
 
-    def policy(self, learner: Learner, setting: Setting) -> Policy:
+    def policy(self, learn: Callable[[PriorRecipe], Fitted], setting: Setting) -> Policy:
         """Learns what is missing. The prior assumes the setting's rewards."""
-        recipe = self.prior_for(learner.kind)
-        prior = recipe and learner.learn(recipe).prior
+        recipe = self.prior_for(Kind.of(setting.history, setting.likelihood))
+        prior = recipe and learn(recipe).prior
         if isinstance(prior, SharedLevel) and not setting.has_siblings:
             prior = prior.prior
         if isinstance(prior, Prior):

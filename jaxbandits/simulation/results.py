@@ -48,6 +48,19 @@ class Results:
         """The results that simulating only this many runs would have given."""
         return self._with(*(column[:runs] for column in self._per_run))
 
+    def lasting(self, horizon: int) -> "Results":
+        """With one point, the regret if each run kept its recommended arm until `horizon`."""
+        rest = (horizon - self.rounds[-1]) * self.simple_regret[:, None]
+        return dataclasses.replace(
+            self, rounds=np.array([horizon]), regret=self.regret[:, -1:] + rest
+        )
+
+    def kept(self) -> "Results":
+        """With one point, at which the simple regret stands in for the regret."""
+        return dataclasses.replace(
+            self, rounds=self.rounds[-1:], regret=self.simple_regret[:, None]
+        )
+
     def scaled(self, factor: float) -> "Results":
         """These results with regrets in a unit `factor` times smaller."""
         return self._with(

@@ -16,7 +16,7 @@ from jaxbandits.priors.catalog import PRIORS
 from jaxbandits.priors.training.loop import TrainingCurve
 from jaxbandits.storage import archive
 from jaxbandits.storage.atomic import write_files
-from jaxbandits.storage.migrations import upgraded
+from jaxbandits.storage.migrations import upgraded, with_guard
 from jaxbandits.storage.model import Model, Settings
 
 FORMAT_VERSION = 2
@@ -80,4 +80,5 @@ def load_model(path: str | Path, *, custom_types: Iterable[type] = ()) -> Model:
         )
     if header.get("sha256") != archive.digest(tree, tensors):
         raise InputError(f"{path}: damaged: its content does not match its checksum")
-    return archive.unflatten(upgraded(tree, int(version)), tensors, type_of)
+    model = archive.unflatten(upgraded(tree, int(version)), tensors, type_of)
+    return with_guard(model, int(version))

@@ -7,7 +7,7 @@ from jaxbandits.core.policy import Policy
 from jaxbandits.core.prior import Prior
 from jaxbandits.priors.catalog import BEST
 from jaxbandits.rules.catalog import POLICIES
-from jaxbandits.rules.recipe import PolicyRecipe
+from jaxbandits.rules.recipe import Goal, PolicyRecipe
 from jaxbandits.storage.model import Model
 from jaxbandits.workflow.study import Study
 
@@ -15,13 +15,22 @@ _BUDGET_SECONDS = 600
 
 
 def choose_policies(
-    asked: Sequence[str] | None, study: Study, model: Model | None, horizon: int, runs: int
+    asked: Sequence[str] | None,
+    study: Study,
+    model: Model | None,
+    horizon: int,
+    runs: int,
+    goal: Goal,
 ) -> tuple[list[str], list[str]]:
     """The names to play, all checked before any training, and notes on defaults left out."""
     kind, left_out = study.kind, {}
     suitable = {name: recipe for name, recipe in POLICIES.items() if recipe.plays(kind)}
     if asked is None:
-        defaults = [recipe for recipe in suitable.values() if recipe.default_for.covers(kind)]
+        defaults = [
+            recipe
+            for recipe in suitable.values()
+            if recipe.default_for.covers(kind) and goal in recipe.goals
+        ]
         left_out = {r.name: why for r in defaults if (why := _objection(r, study, horizon, runs))}
         names = [recipe.name for recipe in defaults if recipe.name not in left_out]
     else:

@@ -5,13 +5,13 @@ from typing import Unpack
 
 import numpy as np
 
-from jaxbandits.core.history import ItemHistory
+from jaxbandits.core.history import History, ItemHistory
 from jaxbandits.core.prior import Prior
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.priors.catalog import BEST
-from jaxbandits.priors.learner import Learner
 from jaxbandits.priors.recipe import Fitted, PriorRecipe
 from jaxbandits.storage.model import Model
+from jaxbandits.workflow.learner import Learner
 from jaxbandits.workflow.study import Study
 from jaxbandits.workflow.table_encoding import Table
 from jaxbandits.workflow.table_study import TableOptions, study_of_table
@@ -24,6 +24,7 @@ def fit(
     kind: str | PriorRecipe = BEST.name,
     *,
     seed: int = 0,
+    horizon: int | None = None,
     train_steps: int | None = None,
     progress: ProgressFactory = all_silent,
     **options: Unpack[TableOptions],
@@ -34,13 +35,16 @@ def fit(
         table: From `read_table` or a table's `from_arrays`.
         kind: A prior by name, or your own recipe; by default the best for this table.
         seed: For training.
+        horizon: The pulls that a task will get, if known. The default is chosen for these.
         train_steps: Replaces the most gradient steps that a network takes.
         progress: Opens a progress report.
         options: As `study_of_table` takes them, such as `minimize` and `noise_std`.
     """
     options.setdefault("test_fraction", 0.0)
     study = study_of_table(table, seed=seed, progress=progress, **options)
-    return train_model(study, kind, seed=seed, train_steps=train_steps, progress=progress)
+    return train_model(
+        study, kind, seed=seed, horizon=horizon, train_steps=train_steps, progress=progress
+    )
 
 
 def train_model(
@@ -48,23 +52,23 @@ def train_model(
     kind: str | PriorRecipe = BEST.name,
     *,
     seed: int = 0,
+    horizon: int | None = None,
     train_steps: int | None = None,
     progress: ProgressFactory = all_silent,
 ) -> Model:
     """Learns a prior from the study's history, as `compare` would with this seed. See `fit`."""
-    fitted = Learner(study.history, study.likelihood, seed, train_steps, progress).learn(kind)
+    learner = Learner(study.history, study.likelihood, seed, train_steps, progress, horizon)
+    fitted = learner.learn(kind)
     recipe = kind if isinstance(kind, str) else kind.name
-    settings = dataclasses.replace(study.settings, recipe=recipe, train_steps=train_steps)
+    settings = dataclasses.replace(
+        study.settings, recipe=recipe, train_steps=train_steps, horizon=horizon
+    )
     return dataclasses.replace(model_of(study, fitted), settings=settings)
 
 
 def model_of(study: Study, fitted: Fitted) -> Model:
     """A prior that was fitted to the study, with what is needed to use it."""
-    rows = study.history.split()[1]
-    rows, count = (
-        (rows.pooled(), _EXAMPLE_ITEMS) if isinstance(rows, ItemHistory) else (rows, _EXAMPLE_TASKS)
-    )
-    examples = rows.take(np.unique(rows.representative_rows(count)))
+    examples = None if study.name is None else examples_of(study.history.split()[1])
     encoding = study.encoding
     if study.name is None and not len(study.trained_on):  # Made by hand, so in its problem's unit.
         encoding = dataclasses.replace(encoding, likelihood=study.likelihood)
@@ -72,4 +76,12 @@ def model_of(study: Study, fitted: Fitted) -> Model:
     prior = (
         fitted.prior.assuming(study.likelihood) if isinstance(fitted.prior, Prior) else fitted.prior
     )
-    return Model(fitted.kind, prior, *source, fitted.curve, examples, study.settings)
+    return Model(fitted.kind, prior, *source, fitted.curve, examples, study.settings, fitted.notes)
+
+
+def examples_of(rows: History) -> History:
+    """A few of these rows, to inspect a prior on."""
+    rows, count = (
+        (rows.pooled(), _EXAMPLE_ITEMS) if isinstance(rows, ItemHistory) else (rows, _EXAMPLE_TASKS)
+    )
+    return rows.take(np.unique(rows.representative_rows(count)))

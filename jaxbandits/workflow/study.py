@@ -11,12 +11,12 @@ from jaxbandits.core.kinds import Kind
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.policy import Policy
 from jaxbandits.data.encoding import Encoding
-from jaxbandits.priors.learner import Learner
 from jaxbandits.problems.base import Problem
 from jaxbandits.problems.held_out import HeldOutGroups
 from jaxbandits.rules.catalog import POLICIES
 from jaxbandits.rules.recipe import Setting
 from jaxbandits.storage.model import Model, Settings
+from jaxbandits.workflow.learner import Learner
 
 DEFAULT_ARMS = 10
 MAX_ARMS = 10_000
@@ -82,7 +82,7 @@ class Study:
             periods,
             isinstance(problem, HeldOutGroups),
         )
-        return POLICIES[name].policy(learner, setting)
+        return POLICIES[name].policy(learner.learn, setting)
 
 
 def refuse_for_tasks(**arguments: object) -> None:

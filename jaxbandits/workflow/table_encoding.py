@@ -12,13 +12,16 @@ from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.progress import ProgressFactory
 from jaxbandits.core.seeds import named_key
 from jaxbandits.core.units import RewardUnit
+from jaxbandits.data.described import read_described
 from jaxbandits.data.encoding import Encoding, TextFeatures, match_names
 from jaxbandits.data.features import FeatureEncoder
 from jaxbandits.data.item_table import ItemTable
+from jaxbandits.data.sources import Source
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.text import embed_texts, load_encoder
 from jaxbandits.storage.model import Model
 from jaxbandits.workflow import fine_tuning
+from jaxbandits.workflow.penalties import with_floor
 from jaxbandits.workflow.study import checked_arm_count
 
 Table = TaskTable | ItemTable
@@ -28,7 +31,7 @@ def fit_encoding(
     table: Table, rows: np.ndarray, likelihood: Likelihood, minimize: bool
 ) -> Encoding:
     """All but the text, from these rows alone."""
-    unit = likelihood.unit(table.means[rows], minimize)
+    unit = with_floor(likelihood.unit(table.means[rows], minimize), table.means[rows], likelihood)
     if isinstance(table, ItemTable) and table.contexts:  # Their priors read outcomes of 0 or 1.
         unit = RewardUnit(float(minimize), 1.0, minimize)
     shared = Encoding(unit, likelihood=likelihood, columns=table.columns)
@@ -119,3 +122,22 @@ def item_rows(table: ItemTable, encoding: Encoding, features: np.ndarray) -> Ite
     return ContextualHistory.by_context(
         encoding.unit.standardize(successes, trials), trials, features, table.group
     )
+
+
+def with_task_features(
+    table: TaskTable, source: Source, rows: np.ndarray, encoding: Encoding
+) -> tuple[Encoding, np.ndarray, list[str]]:
+    """The encoding, fitted to the features of these `rows` if it has none; all tasks'; notes."""
+    if table.names is None:
+        raise InputError("`task_features` needs the tasks' ids: name them with `columns.task`")
+    encoder = encoding.features if encoding.features.names else None
+    described = read_described(source, table.columns.task, encoder)
+    found, notes = described.rows_of(table.names), list(described.notes)
+    if np.all(found < 0):
+        raise InputError(f"`task_features` describes none of the tasks, such as {table.names[0]!r}")
+    if np.any(found < 0):
+        example = table.names[found.argmin()]
+        notes.append(f"{np.sum(found < 0):,} tasks have no features, such as {example!r}.")
+    encoder = encoder or FeatureEncoder.fit(described.take(found[rows]))
+    features = encoder.encode(described.take(found), len(table))
+    return dataclasses.replace(encoding, features=encoder), features, notes

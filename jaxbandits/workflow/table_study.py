@@ -10,13 +10,16 @@ from jaxbandits.core.errors import InputError, check_positive
 from jaxbandits.core.history import ContextualHistory, History, ItemHistory, TaskHistory
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.likelihoods.bernoulli import Binary
+from jaxbandits.core.likelihoods.catalog import with_stated_noise
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.data.item_table import ItemTable
+from jaxbandits.data.sources import Source
 from jaxbandits.data.splits import held_out_rows, seen_rows
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.text import DEFAULT_ENCODER
 from jaxbandits.problems.held_out import HeldOutGroups, HeldOutItems, HeldOutTasks, Replay
 from jaxbandits.storage.model import Model, Settings
+from jaxbandits.workflow.penalties import without_penalties
 from jaxbandits.workflow.study import DEFAULT_ARMS, Study, checked_arm_count, refuse_for_tasks
 from jaxbandits.workflow.table_encoding import (
     Table,
@@ -25,6 +28,7 @@ from jaxbandits.workflow.table_encoding import (
     fit_text,
     item_rows,
     task_rows,
+    with_task_features,
 )
 
 _FEWEST_GROUPS = 5
@@ -47,6 +51,7 @@ class TableOptions(TypedDict, total=False):
     half_life: float | None
     text_encoder: str | None
     encoder_learning_rate: float
+    task_features: Source | None
 
 
 def study_of_table(
@@ -66,6 +71,7 @@ def study_of_table(
     half_life: float | None = None,
     text_encoder: str | None = None,
     encoder_learning_rate: float = 0.0,
+    task_features: Source | None = None,
     model: Model | None = None,
     progress: ProgressFactory = all_silent,
 ) -> Study:
@@ -76,6 +82,7 @@ def study_of_table(
         seed: Draws the split.
         noise_std: The standard deviation of one real-valued reward, in the table's unit, until
             an arm's own rewards show it. By default the saved model's, or the table's own.
+            With 0, trials are exact.
         assumed_noise_std: What policies believe the noise to be; the truth by default.
         likelihood: The kind of reward, if not the one that the table was recognised as.
         minimize: Whether lower values, or fewer successes, are better.
@@ -88,6 +95,7 @@ def study_of_table(
         half_life: Older rows count half as much for each such span of the table's time.
         text_encoder: A DistilBERT on the Hub, or a folder; by default the uncased base model.
         encoder_learning_rate: If positive, the encoder is fine-tuned at this rate.
+        task_features: A table of what is known of each task beforehand, with the tasks' ids.
         model: A saved prior to be compared. The held-out rows are ones that it never saw. If there
             are too few, the study is one to fit it again on, with its settings.
         progress: Opens a progress report.
@@ -97,7 +105,6 @@ def study_of_table(
             f"`table` must come from read_table or from_arrays, not be a {type(table).__name__}"
         )
     check_positive(
-        noise_std=noise_std,
         assumed_noise_std=assumed_noise_std,
         half_life=half_life,
         pulls_per_cell=pulls_per_cell,
@@ -106,6 +113,7 @@ def study_of_table(
         table = _of_kind(table, likelihood)
     if pulls_per_cell and (not isinstance(table, TaskTable) or table.counts is not None):
         raise InputError("`pulls_per_cell` is for tasks without counts")
+    table = without_penalties(table, model.encoding.unit.minimize if model else bool(minimize))
     likelihood = table.likelihood
     if model is not None:
         table, likelihood = as_seen_by(model, table), model.encoding.likelihood
@@ -120,7 +128,7 @@ def study_of_table(
         raise InputError(
             f"too little data: {groups} independent rows to learn from, below {_FEWEST_GROUPS}"
         )
-    likelihood = likelihood.with_noise(noise_std) if noise_std else likelihood
+    likelihood = with_stated_noise(likelihood, noise_std)
     if model is not None and not seen_rows(table, model.trained_on)[held_out].any():
         encoding = model.encoding
     else:
@@ -151,15 +159,23 @@ def study_of_table(
     if isinstance(table, TaskTable):
         refuse_for_tasks(arms=arms, play_groups=play_groups)
         rows = task_rows(table, encoding)
+        if task_features is not None and (model is None or model.encoding.features.names):
+            described, features, told = with_task_features(table, task_features, past, encoding)
+            encoding = encoding if encoding.features.names else described
+            rows, notes = rows.replace(features=jnp.asarray(features)), notes + told
+        elif task_features is not None or (model is not None and model.encoding.features.names):
+            raise InputError("give `task_features` if, and only if, the prior was trained with it")
         played = _playable_tasks(rows, held_out)
         problem = HeldOutTasks(rewards, rows.take(played))
+    elif task_features is not None:
+        raise InputError("`task_features` is for tasks by arms: items have `columns.features`")
     else:
         rows = item_rows(table, encoding, encoding.item_features(table, progress("embedding")))
         played, problem = held_out, _item_problem(rewards, rows, held_out, arms, play_groups)
         if len(held_out) and not (arms or play_groups) and problem.num_arms < DEFAULT_ARMS:
             notes.append(f"Every run plays the same {problem.num_arms} held-out items.")
     owners = np.arange(table.means.size).reshape(len(table), -1)
-    if table.rows is not None and not (noise_std or isinstance(rewards, Binary)):
+    if table.rows is not None and noise_std is None and not isinstance(rewards, Binary):
         problem = problem.replace(pool=table.rows.pool(owners[played].ravel(), encoding.unit))
         notes += ["Rewards are resampled from the held-out rows."] * (problem.pool is not None)
     if moving_level:

@@ -14,10 +14,10 @@ from jaxbandits.core.lanes import map_lanes
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.priors.catalog import PRIORS
-from jaxbandits.priors.learner import Learner
 from jaxbandits.problems.altered import Unstructured
 from jaxbandits.problems.held_out import HeldOutItems, HeldOutTasks
 from jaxbandits.rules.catalog import POLICIES
+from jaxbandits.workflow.learner import Learner
 
 ROUNDS, RUNS = 12, 3
 KEY = jax.random.key(0)

@@ -10,12 +10,13 @@ from jaxbandits.core.evidence import Seen
 from jaxbandits.core.likelihoods.base import Reports, arrays_of
 from jaxbandits.core.likelihoods.gaussian import GaussianLikelihood
 
-_IMAGINED_REPEATS = 2.0
+_LOG_ODDS_OF_ANOTHER_NOISE = -2.0
 
 
 class LearnedNoise(GaussianLikelihood):
-    """`noise_std` is only the starting belief, worth two rewards. An arm's own spread revises it.
+    """`noise_std` is only the starting belief. An arm's own spread revises it.
 
+    It is probably right. If not, the variance has an inverse-Gamma prior worth two rewards.
     A row that sums several rewards without their squares counts as one, of its mean. The spread
     between an arm's rows then shows its noise.
     """
@@ -39,8 +40,13 @@ class LearnedNoise(GaussianLikelihood):
         if not seen.further:
             return seen.mean, self.noise_std
         xp, (repeats, deviations) = arrays_of(seen.mean), spread_of(*seen.further)
-        imagined = _IMAGINED_REPEATS * self.noise_std**2
-        return seen.mean, xp.sqrt((imagined + deviations) / (_IMAGINED_REPEATS + repeats))
+        shape, rate = 1 + repeats / 2, 1 + deviations / (2 * self.noise_std**2)
+        # The Bayes factor of another noise, by Stirling's series.
+        gain = (
+            rate - shape + shape * xp.log(shape / rate) - xp.log(shape) / 2 - repeats / shape / 24
+        )
+        is_another = (1 + xp.tanh((gain + _LOG_ODDS_OF_ANOTHER_NOISE) / 2)) / 2
+        return seen.mean, self.noise_std * xp.sqrt(1 + is_another * (rate / shape - 1))
 
 
 def spread_of(

@@ -61,11 +61,6 @@ class Marginals(Node):
         """The average and the standard deviation of some means, carried over to that scale."""
         return loc, std
 
-    @staticmethod
-    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
-        """`means`, moved up by an `amount` on that scale."""
-        return means + amount
-
     def _average(self, values: jax.Array) -> jax.Array:
         return _fold(jnp.add, jnp.exp(self.log_weights) * values)
 
@@ -102,16 +97,6 @@ class Marginals(Node):
         return jax.lax.fori_loop(
             0, _BISECTIONS, halve, (self.mean - std / odds, self.mean + std * odds)
         )[1]
-
-    def expecting_one_above(self, level: jax.Array, otherwise: float) -> Self:
-        """These arms `[M, K]`, once the case that none is above `level` is weighed by `otherwise`.
-
-        The components' weights are exact for independent arms; their shapes are left as they are.
-        """
-        above = self.component_tails(level)[0]
-        log_below = jnp.log1p(-jnp.minimum(self._average(above), 1 - 1e-7))
-        others_below = jnp.exp(log_below.sum() - log_below)
-        return self.reweighted(jnp.log1p((otherwise - 1) * others_below * (1 - above)))[0]
 
     def reweighted(self, log_factors: jax.Array) -> tuple[Self, jax.Array]:
         """Bayes' rule on the weights, given factors `[M, ...]`; and the log normaliser `[...]`."""

@@ -52,10 +52,6 @@ class BetaMarginals(Marginals):
         rate = np.clip(loc, 1e-9, 1 - 1e-5)
         return np.log(rate / (1 - rate)), np.minimum(std / (rate * (1 - rate)), 3)
 
-    @staticmethod
-    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
-        return jax.nn.sigmoid(BetaMarginals.to_unconstrained(means) + amount)
-
     def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         p = self.alpha / (self.alpha + self.beta)
         gap = jnp.clip(level, 1e-12, 1 - 1e-7) - p
@@ -108,10 +104,6 @@ class BetaLessOne(BetaMarginals):
     def unconstrained_spread(loc: np.ndarray, std: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         loc, std = BetaMarginals.unconstrained_spread(-loc, std)
         return -loc, std
-
-    @staticmethod
-    def raised(means: jax.Array, amount: jax.Array) -> jax.Array:
-        return -BetaMarginals.raised(-means, -amount)
 
     def component_tails(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         mean = self.component_moments()[0]

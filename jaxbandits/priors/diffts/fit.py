@@ -14,10 +14,10 @@ from jaxbandits.core.kinds import TASKS
 from jaxbandits.core.lanes import map_lanes
 from jaxbandits.core.progress import Progress, silent
 from jaxbandits.core.pytree import Params
+from jaxbandits.priors.completion import exact_tasks
 from jaxbandits.priors.diffts import diffusion
 from jaxbandits.priors.diffts.networks import MLPDenoiser, UNetDenoiser
 from jaxbandits.priors.diffts.prior import DiffusionPrior, Prediction
-from jaxbandits.priors.evidence.fit import exact_tasks
 from jaxbandits.priors.ranges import upper_ends
 from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve, train

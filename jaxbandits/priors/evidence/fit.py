@@ -13,13 +13,13 @@ from jaxbandits.core.likelihoods.gaussian import gaussian_or
 from jaxbandits.core.progress import Progress, silent
 from jaxbandits.core.pytree import Params
 from jaxbandits.core.sampling import host_generator
-from jaxbandits.core.seeds import named_key
 from jaxbandits.priors.evidence.network import EvidenceNetwork
 from jaxbandits.priors.evidence.prior import EvidenceDiffusionPrior
 from jaxbandits.priors.evidence.views import halving_pulls, held_out_loss, random_evidence
 from jaxbandits.priors.gaussian.diagonal import fit_diagonal_gaussian
 from jaxbandits.priors.ranges import hidden_limits, upper_ends, usual_best
-from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
+from jaxbandits.priors.recipe import Fitted, PriorRecipe
+from jaxbandits.priors.robust import Robust
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve, train
 
 DEFAULT_TRAINING = TrainingConfig(
@@ -48,7 +48,7 @@ def fit_evidence_diffusion_prior(
     network: EvidenceNetwork | None = None,
     config: TrainingConfig = DEFAULT_TRAINING,
     progress: Progress = silent,
-) -> tuple[EvidenceDiffusionPrior, TrainingCurve]:
+) -> tuple[Robust, TrainingCurve]:
     """Teaches the network each arm's posterior under random evidence.
 
     Where the history is imperfect this is stochastic EM: between checks, it learns from a draw
@@ -74,7 +74,7 @@ def _fit(
     network: EvidenceNetwork | None,
     config: TrainingConfig,
     progress: Progress,
-) -> tuple[EvidenceDiffusionPrior, TrainingCurve, EvidenceDiffusionPrior]:
+) -> tuple[Robust, TrainingCurve, Robust]:
     """The fields of `Fitted`."""
     size = history.means.shape[1]
     model = network or EvidenceNetwork(size)
@@ -150,7 +150,13 @@ def _fit(
         progress=progress,
     )
     par = usual_best(history if history.is_exact else redraw(params, par_key, history.learnable()))
-    return start.replace(params=params, par=par), curve, start.replace(params=trial, par=par)
+    final, trial_prior = (guarded(start.replace(params=p, par=par)) for p in (params, trial))
+    return final, curve, trial_prior
+
+
+def guarded(prior: EvidenceDiffusionPrior) -> Robust:
+    """With the guard against a wrong history."""
+    return Robust.of(prior, prior.loc, prior.std, prior.ceiling)
 
 
 def _principal_loadings(prior: EvidenceDiffusionPrior, tasks: TaskHistory) -> np.ndarray:
@@ -170,8 +176,7 @@ def _as_evidence(tasks: TaskHistory) -> Evidence:
 
 def completed(key: jax.Array, prior: EvidenceDiffusionPrior, history: TaskHistory) -> TaskHistory:
     """The history with its noisy and missing cells replaced by a draw from their posterior."""
-    means = _draw_means(key, prior, history)
-    return history.replace(means=means, counts=jnp.full_like(means, jnp.inf))
+    return history.completed_by(_draw_means(key, prior, history))
 
 
 @jax.jit
@@ -186,15 +191,8 @@ EVIDENCE_DIFFUSION = PriorRecipe(
     "evidence_diffusion",
     TASKS,
     lambda i: Fitted(*_fit(i.key, i.tasks, i.likelihood, None, i.config, i.progress)),
-    (EvidenceDiffusionPrior, EvidenceNetwork),
+    (Robust, EvidenceDiffusionPrior, EvidenceNetwork),
     DEFAULT_TRAINING,
     default_for=TASKS,
+    fewest_rows=1000,
 )
-
-
-def exact_tasks(inputs: Inputs) -> TaskHistory:
-    """The history or, for recipes that cannot take noise and holes, a posterior draw of it."""
-    if inputs.tasks.is_exact:
-        return inputs.tasks
-    prior = inputs.learn(EVIDENCE_DIFFUSION).prior
-    return completed(named_key(inputs.seed, "complete"), prior, inputs.tasks)

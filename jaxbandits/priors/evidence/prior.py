@@ -14,32 +14,29 @@ from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.policy import State
-from jaxbandits.core.prior import Prior
+from jaxbandits.core.prior import JudgedPrior
 from jaxbandits.core.pytree import Params
+from jaxbandits.core.sampling import sample_index
 from jaxbandits.priors.evidence.network import EvidenceNetwork, Summary
 
 _SAMPLING_STEPS = 8
 _SMALL_BLOCKS = 5
-_CLEARLY_ABOVE = 4.0  # In standard errors.
+_MARGIN = 0.08  # Of an arm's spread: twice the blur.
 _BELOW_PAR_WEIGHT = 0.01
 _MOST_SUPPORT_PER_ARM = 0.35  # In nats.
 
 
 class Reading(NamedTuple):
-    """The evidence as the network takes it: see `EvidenceNetwork` for `shift` and `share`, `[K]`.
-
-    Every mean is taken to have risen by `lift` since the history; for binary rewards, in log odds.
-    """
+    """The evidence as `EvidenceNetwork` takes it, both `[K]`."""
 
     shift: jax.Array
     share: jax.Array
-    lift: jax.Array
 
 
 _Known = tuple[Reading, jax.Array]  # And the means drawn so far.
 
 
-class EvidenceDiffusionPrior(Prior):
+class EvidenceDiffusionPrior(JudgedPrior):
     """Marginals in one evaluation of the network, and joint samples in at most ten.
 
     DiffTS's denoiser knows one noise level for all arms, so evidence has to be spliced in over a
@@ -47,13 +44,9 @@ class EvidenceDiffusionPrior(Prior):
     noisy input. The network gives each arm a factor, and the arm's likelihood is multiplied in
     exactly.
 
-    Three things keep a policy from settling on a lesser arm when the network is wrong:
-
-    - With probability `doubt` a task is taken to be unlike the history, with independent arms as
-      spread as its rewards show. That explanation takes over when the factors predict badly.
-    - Once an arm is clearly above its `ceiling`, all means are taken to have risen, and the task
-      is as likely to be unlike the history as not.
-    - While no arm looks likely to reach `par`, the marginals lean towards one that does.
+    The network scores arms one by one, so it can rule out each of them, although the best arm of
+    nearly every task reaches `par`. As far as the arms' chances of that add up to less than 1, one
+    arm is therefore taken to do so.
 
     Attributes:
         params: The network's variables.
@@ -64,8 +57,6 @@ class EvidenceDiffusionPrior(Prior):
         blur: The distance between two means below which the network does not tell them apart.
         network: See `EvidenceNetwork`.
         likelihood: The rewards to assume.
-        doubt: See above. Much less lets the index settle on a first few arms that look like best
-            ones, without the pull that would show every mean to have moved. More wastes pulls.
     """
 
     params: Params
@@ -76,7 +67,6 @@ class EvidenceDiffusionPrior(Prior):
     blur: float | jax.Array
     network: EvidenceNetwork = struct.field(pytree_node=False)
     likelihood: Likelihood = BERNOULLI
-    doubt: float | jax.Array = 0.02
 
     def assuming(self, likelihood: Likelihood) -> Self:
         return self.replace(likelihood=likelihood)
@@ -85,80 +75,88 @@ class EvidenceDiffusionPrior(Prior):
     def _centre_and_scale(self) -> tuple[jax.Array, jax.Array]:
         return self.loc.mean(), jnp.sqrt(self.loc.var() + jnp.mean(self.std**2))
 
-    def _independent(self, loc: jax.Array, std: jax.Array) -> Marginals:
-        loc, std = (jnp.broadcast_to(x, self.loc.shape)[None] for x in (loc, std))
-        return self.likelihood.family.from_unconstrained(jnp.zeros_like(loc), loc, jnp.log(std))
-
     # The `jit`s here are so that a draw traces each of these once, and not at every use.
     @jax.jit
     def read(self, evidence: Evidence) -> Reading:
         """What the evidence does to each arm's own distribution over the history."""
         chex.assert_equal_shape([self.loc, evidence.count])
-        alone, _ = self.likelihood.update(self._independent(self.loc, self.std), evidence.seen)
+        start = self.likelihood.family.from_unconstrained(
+            0 * self.loc[None], self.loc[None], jnp.log(self.std)[None]
+        )
+        alone, _ = self.likelihood.update(start, evidence.seen)
         loc, var = (x[0] for x in alone.unconstrained())
         share = jnp.clip(1 - var / self.std**2, 0, 1)
-        top = jnp.maximum(self.likelihood.family.to_unconstrained(self.ceiling), self.loc)
-        # Twice the excess, or the arm that showed it would pass for a perfect one.
-        lift = 2 * jnp.max(loc - _CLEARLY_ABOVE * jnp.sqrt(var) - top, initial=0)
-        return Reading((loc - self.loc - share * lift) / self._centre_and_scale[1], share, lift)
+        return Reading((loc - self.loc) / self._centre_and_scale[1], share)
 
     @jax.jit
     def _summarize(self, *inputs: jax.Array) -> Summary:
         return self.network.bind(self.params).trunk(*inputs)
 
     def denoise(
-        self, reading: Reading, evidence: Evidence, arms: ArmIndex
+        self, reading: Reading, evidence: Evidence, arms: ArmIndex, margin: float = 0.0
     ) -> tuple[Marginals, jax.Array]:
-        """One evaluation: some `arms`' posteriors, and the log likelihoods of their own rewards."""
+        """One evaluation: some `arms`' posteriors, and the log likelihoods of their own rewards.
+
+        With a `margin`, an arm never pulled is centred at least so far below its ceiling. One that
+        is known to sit there then does not lose to one that only might.
+        """
         centre, scale = self._centre_and_scale
         top = (self.likelihood.family.to_unconstrained(self.ceiling) - centre) / scale
         ranges = (self.loc - centre) / scale, self.std / scale, top
         summary = self._summarize(reading.shift, reading.share, ranges[1])
         logits, loc, log_std = self.network.bind(self.params).head(summary, *ranges, arms)
+        if margin:
+            highest = (top - margin * jnp.sqrt(jnp.mean(ranges[1] ** 2)))[arms]
+            loc = jnp.where(evidence.count[arms] > 0, loc, jnp.minimum(loc, highest))
         factors = self.likelihood.family.from_unconstrained(
-            logits, centre + reading.lift + scale * loc, jnp.log(scale) + log_std
+            logits, centre + scale * loc, jnp.log(scale) + log_std
         )
         return self.likelihood.posterior(factors, evidence.seen.of_arms(arms))
 
     @jax.jit
-    def _explanations(self, evidence: Evidence) -> tuple[Marginals, Marginals, jax.Array]:
-        """The network's marginals, those of a task unlike the history, and the log odds of that."""
-        shift, share, lift = reading = self.read(evidence)
-        learned, learned_fit = self.denoise(reading, evidence, slice(None))
-        centre, scale = self._centre_and_scale
-        distance = (self.loc + lift - centre) / scale * share + shift
-        spread = jnp.sqrt(1 + jnp.sum(distance**2) / (jnp.sum(share**2) + 1e-6))
-        unlike, unlike_fit = self.likelihood.posterior(
-            self._independent(centre, scale * spread), evidence.seen
+    def _posterior(self, evidence: Evidence) -> tuple[Marginals, jax.Array, jax.Array]:
+        """The marginals and fits of `denoise`, and each component's boost `[M, K]` towards par.
+
+        A component's weight times its boost is the chance that it is the one taken to reach par.
+        """
+        marginals, fits = self.denoise(self.read(evidence), evidence, slice(None), _MARGIN)
+        above = marginals.component_tails(jnp.asarray(self.par - 3 * self.blur))[0]
+        expected = jnp.sum(jnp.exp(marginals.log_weights) * above)
+        return (
+            marginals,
+            fits,
+            above * jnp.maximum(1 - expected, 0) / (expected + _BELOW_PAR_WEIGHT),
         )
+
+    def judged(self, state: State, rival: Marginals) -> tuple[Marginals, jax.Array]:
+        seen = state.evidence.seen
+        gains = self._posterior(state.evidence)[1] - self.likelihood.posterior(rival, seen)[1]
         # A factor already knows the other arms, so this is a leave-one-out likelihood. A few arms
         # that merely agree vouch for each other in it, hence the limit.
-        limit = _MOST_SUPPORT_PER_ARM * jnp.sum(evidence.count > 0)
-        support = jnp.minimum(jnp.sum(learned_fit - unlike_fit), limit)
-        par = self.likelihood.family.raised(jnp.asarray(self.par - self.blur), lift)
-        learned = learned.expecting_one_above(par, _BELOW_PAR_WEIGHT)
-        return learned, unlike, jnp.where(lift > 0, 0, jnp.log(self.doubt)) - support
+        limit = _MOST_SUPPORT_PER_ARM * jnp.sum(seen.count > 0)
+        return self.marginals(state), jnp.minimum(gains.sum(), limit)
 
     def marginals(self, state: State) -> Marginals:
-        learned, unlike, log_odds = self._explanations(state.evidence)
-        return learned.mixed_with(unlike, *jax.nn.log_sigmoid(jnp.array([-log_odds, log_odds])))
+        marginals, _, boost = self._posterior(state.evidence)
+        chances = jnp.sum(jnp.exp(marginals.log_weights) * boost, axis=0)
+        return marginals.replace(log_weights=marginals.log_weights + jnp.log1p(boost - chances))
 
     def mean(self, state: State) -> jax.Array:
         return self.marginals(state).mean
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
-        doubt_key, draw_key = draws.split(key)
-        _, unlike, log_odds = self._explanations(state.evidence)
-        is_unlike = jax.random.logistic(doubt_key) < log_odds
-        drawn = self.complete(draw_key, state.evidence)
-        # An arm that is known to sit at the ceiling should not lose to one that only might.
-        highest = self.likelihood.family.raised(
-            self.ceiling - self.blur, self.read(state.evidence).lift
+        arm_key, lifted_key, draw_key = draws.split(key, 3)
+        marginals, _, boost = self._posterior(state.evidence)
+        lifted, log_chances = marginals.reweighted(jnp.log(boost + 1e-30))
+        none = jnp.log(jnp.maximum(1 - jnp.exp(log_chances).sum(), 1e-30))
+        is_lifted = jnp.arange(state.arms.size) == sample_index(
+            arm_key, jnp.append(log_chances, none)
         )
-        drawn = jnp.where(state.evidence.count > 0, drawn, jnp.minimum(drawn, highest))
-        return jnp.where(is_unlike, unlike.sample(draw_key), drawn)
+        return jnp.where(
+            is_lifted, lifted.sample(lifted_key), self.complete(draw_key, state.evidence, _MARGIN)
+        )
 
-    def complete(self, key: jax.Array, evidence: Evidence) -> jax.Array:
+    def complete(self, key: jax.Array, evidence: Evidence, margin: float = 0.0) -> jax.Array:
         """A joint draw `[K]` from the network alone: the reverse process, from `evidence` on.
 
         Each step takes a block of arms to zero noise by drawing them from their marginals. The
@@ -168,10 +166,10 @@ class EvidenceDiffusionPrior(Prior):
 
         def reveal(known: _Known, block: _Block) -> tuple[_Known, None]:
             reading, means = known
-            posterior, _ = self.denoise(reading, evidence, block.arms)
+            posterior, _ = self.denoise(reading, evidence, block.arms, margin)
             # A gather and a select, since a scatter is slow under vmap.
             drawn = posterior.sample(draws.fold_in(key, block.step))[block.places]
-            rise = posterior.to_unconstrained(drawn) - self.loc - reading.lift
+            rise = posterior.to_unconstrained(drawn) - self.loc
             reading = reading._replace(
                 shift=jnp.where(block.holds, rise / self._centre_and_scale[1], reading.shift),
                 share=jnp.where(block.holds, 1, reading.share),

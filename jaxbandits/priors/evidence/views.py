@@ -9,9 +9,7 @@ from jaxbandits.core.history import TaskHistory
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.policy import Arms
 from jaxbandits.core.prior import Prior
-from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian, fit_diagonal_gaussian
-
-_CHOOSING_ROWS = 256
+from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian
 
 
 def random_evidence(
@@ -41,16 +39,6 @@ def random_evidence(
 def halving_pulls(alone: DiagonalGaussian) -> float:
     """The pulls that halve a typical arm's variance."""
     return float(alone.noise_std**2 / np.mean(alone.scale**2))
-
-
-def validation_loss(
-    key: jax.Array, prior: Prior, history: TaskHistory, likelihood: Likelihood
-) -> float:
-    """`held_out_loss` on the history's validation tasks, to choose between priors by."""
-    validation = history.split()[1]
-    tasks = validation.take(validation.representative_rows(_CHOOSING_ROWS))
-    unit_pulls = halving_pulls(fit_diagonal_gaussian(history, history.reward_std(likelihood)))
-    return float(jax.jit(held_out_loss)(key, prior, tasks, likelihood, unit_pulls))
 
 
 def held_out_loss(

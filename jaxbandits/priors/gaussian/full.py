@@ -12,8 +12,10 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
 from jaxbandits.core.evidence import Evidence, Seen
+from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.marginals.gaussian import GaussianMarginals
 from jaxbandits.core.policy import Arms, State
+from jaxbandits.core.prior import JudgedPrior
 from jaxbandits.core.pytree import Node
 from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian, GaussianPrior, prior_share
 
@@ -22,10 +24,13 @@ _matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 
 class Factors(Node):
-    """The posterior N(mean, root root^T) of the R shared factors, and the evidence's likelihood.
+    """The posterior of the shared part of the means, loc + loadings z.
 
-    The likelihood leaves out terms that are equal for all priors with the same noise.
-    `shared_variance` `[K]` is that of loadings z; it is compiled away unless marginals are used.
+    Attributes:
+        mean: `[K]`, with any leading axis of `loc`.
+        root: A square root of the covariance of z, `[R, R]`.
+        log_evidence: The likelihood of the arms' averages, over that of exactly their own values.
+        shared_variance: `[K]`. It is compiled away unless marginals are used.
     """
 
     mean: jax.Array
@@ -34,7 +39,7 @@ class Factors(Node):
     shared_variance: jax.Array
 
 
-class FactorPrior(GaussianPrior):
+class FactorPrior(GaussianPrior, JudgedPrior):
     """Base of the priors whose cache is `Factors`, with any leading axes of `loadings`."""
 
     loc: jax.Array
@@ -47,21 +52,37 @@ class FactorPrior(GaussianPrior):
         if evidence is not None:
             return super().condition(arms, evidence)
         # Before any reward the factors are standard normal, which saves a factorisation.
+        return self.start(arms).replace(cache=self.before_rewards(arms))
+
+    def before_rewards(self, arms: Arms) -> Factors:
+        """The cache of the prior itself."""
         *parts, _, rank = self.loadings.shape
         root = jnp.broadcast_to(jnp.eye(rank), (*parts, rank, rank))
-        factors = Factors(
-            0 * root[..., 0], root, jnp.zeros(parts), jnp.sum(self.loadings**2, axis=-1)
-        )
-        return self.start(arms).replace(cache=factors)
+        return Factors(self.loc, root, 0 * self.loc[..., 0], jnp.sum(self.loadings**2, axis=-1))
 
     def update_cache(self, state: State, arm: ArrayLike, reward: ArrayLike) -> Factors:
-        added = state.evidence.add(arm, reward, self.likelihood.statistics(reward))
-        before, after = (self.equivalent(e.seen.of_arms(arm)) for e in (state.evidence, added))
-        return self.revised(state.cache, arm, before, after)
+        return self.revised(state.cache, arm, *self.around(state, arm, reward))
 
-    def revised(self, factors: Factors, arm: ArrayLike, before: Seen, after: Seen) -> Factors:
-        """The factors once one arm's equivalent rewards have changed."""
-        raise NotImplementedError
+    def log_evidence(self, factors: Factors) -> jax.Array:
+        """That of `factors`, over any components."""
+        return factors.log_evidence
+
+    def judged(self, state: State, rival: Marginals) -> tuple[Marginals, jax.Array]:
+        seen, (loc, var) = self.equivalent(state.evidence.seen), rival.component_moments()
+        theirs = _terms(seen, loc[0], var[0], self.noise_std)[2].sum()
+        return self.marginals(state), self.log_evidence(state.cache) - theirs
+
+    def mean(self, state: State) -> jax.Array:
+        return self.marginals(state).mean
+
+
+def _terms(
+    seen: Seen, mean: jax.Array, variance: jax.Array, noise_std: ArrayLike
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Of an arm that varies so about a `mean`: its precision about that, its pull, and its fit."""
+    share = prior_share(variance, seen.count, noise_std)
+    precision, gap = seen.count * share / jnp.square(noise_std), seen.mean - mean
+    return precision, precision * gap, (jnp.log(share) - precision * gap**2) / 2
 
 
 class FullGaussian(FactorPrior):
@@ -72,7 +93,7 @@ class FullGaussian(FactorPrior):
     rounding cannot make it indefinite.
 
     Attributes:
-        loc: Prior means, `[K]`.
+        loc: Prior means, `[K]`. The steps below also take N at once, `[N, K]`.
         loadings: `[K, R]`.
         residual_std: Each arm's independent spread, `[K]`; may be 0.
         noise_std: The assumed standard deviation of a reward.
@@ -90,62 +111,57 @@ class FullGaussian(FactorPrior):
 
     def factors_given(self, evidence: Seen) -> Factors:
         """From scratch, for rewards of exactly `noise_std`."""
-        rank = self.loadings.shape[-1]
+        rank, gaps = self.loadings.shape[-1], jnp.atleast_2d(evidence.mean - self.loc).T
         # Given z, an arm's empirical mean has variance residual_std^2 + noise_std^2 / count.
         prior_weight = prior_share(self.residual_std**2, evidence.count, self.noise_std)
-        weight = jnp.sqrt(evidence.count * prior_weight) / self.noise_std
-        observed = weight[:, None] * jnp.column_stack([self.loadings, evidence.mean - self.loc])
+        weight = jnp.sqrt(evidence.count * prior_weight)[:, None] / self.noise_std
         # QR of the least-squares system: the normal equations would square its condition number.
-        triangle = jnp.linalg.qr(jnp.vstack([observed, jnp.eye(rank, rank + 1)]), mode="r")
-        root = solve_triangular(triangle[:rank, :rank], jnp.eye(rank))
-        log_evidence = (
-            jnp.log(prior_weight).sum() / 2
-            - jnp.log(jnp.abs(jnp.diag(triangle)[:rank])).sum()
-            - triangle[rank, rank] ** 2 / 2
+        basis, triangle = jnp.linalg.qr(jnp.vstack([weight * self.loadings, jnp.eye(rank)]))
+        root = solve_triangular(triangle, jnp.eye(rank))
+        factors = _matmul(root, _matmul(basis[:-rank].T, weight * gaps))
+        moved = _matmul(self.loadings, factors)
+        misfit = jnp.sum((weight * (gaps - moved)) ** 2, axis=0) + jnp.sum(factors**2, axis=0)
+        log_evidence = (jnp.log(prior_weight).sum() - misfit) / 2 - jnp.log(
+            jnp.abs(jnp.diag(triangle))
+        ).sum()
+        return Factors(
+            mean=self.loc + moved.T.reshape(self.loc.shape),
+            root=root,
+            log_evidence=log_evidence.reshape(self.loc.shape[:-1]),
+            shared_variance=jnp.sum(_matmul(self.loadings, root) ** 2, axis=-1),
         )
-        shared_variance = jnp.sum(_matmul(self.loadings, root) ** 2, axis=-1)
-        return Factors(_matmul(root, triangle[:rank, rank]), root, log_evidence, shared_variance)
 
-    def revised(self, factors: Factors, arm: ArrayLike, before: Seen, after: Seen) -> Factors:
+    def revised(self, cache: Factors, arm: ArrayLike, before: Seen, after: Seen) -> Factors:
+        return self.shifted(cache, arm, self.equivalent(before), self.equivalent(after))
+
+    def shifted(self, factors: Factors, arm: ArrayLike, before: Seen, after: Seen) -> Factors:
         """Potter's rank-one update of the square root. A noisier arm takes precision away."""
-        shared_mean = self.loc[arm] + _matmul(self.loadings[arm], factors.mean)
-
-        def terms(seen: Seen) -> jax.Array:
-            """The arm's precision about its shared mean, its pull on that, and its likelihood."""
-            share = prior_share(self.residual_std[arm] ** 2, seen.count, self.noise_std)
-            precision, gap = seen.count * share / self.noise_std**2, seen.mean - shared_mean
-            return jnp.stack(
-                [precision, precision * gap, (jnp.log(share) - precision * gap**2) / 2]
-            )
-
-        precision, pull, fit = terms(after) - terms(before)
+        own = factors.mean[..., arm], self.residual_std[arm] ** 2, self.noise_std
+        precision, pull, fit = map(jnp.subtract, _terms(after, *own), _terms(before, *own))
         direction = _matmul(self.loadings[arm], factors.root)
         variance, gain = jnp.sum(direction**2), _matmul(factors.root, direction)
-        growth = jnp.maximum(1 + precision * variance, 1e-6)
-        narrowing = precision / growth * _matmul(self.loadings, gain) ** 2
+        growth, reach = jnp.maximum(1 + precision * variance, 1e-6), _matmul(self.loadings, gain)
         return Factors(
-            mean=factors.mean + gain * pull / growth,
+            mean=factors.mean + (pull / growth)[..., None] * reach,
             root=factors.root
             - jnp.outer(gain * precision / (growth + jnp.sqrt(growth)), direction),
             log_evidence=factors.log_evidence
             + fit
             + (variance * pull**2 / growth - jnp.log(growth)) / 2,
-            shared_variance=jnp.maximum(factors.shared_variance - narrowing, 0),
+            shared_variance=jnp.maximum(factors.shared_variance - precision / growth * reach**2, 0),
         )
-
-    def _given_factors(self, factors: jax.Array, seen: Seen) -> GaussianMarginals:
-        shared_mean = self.loc + _matmul(self.loadings, factors)
-        return DiagonalGaussian(shared_mean, self.residual_std, self.noise_std).given(seen)
 
     def sample_given(self, key: jax.Array, factors: Factors, seen: Seen) -> jax.Array:
         """`sample`, from the cache and the equivalent rewards."""
         factor_key, residual_key = draws.split(key)
-        drawn = factors.mean + _matmul(factors.root, draws.normal(factor_key, factors.mean.shape))
-        return self._given_factors(drawn, seen).sample_component(residual_key)[0]
+        drawn = _matmul(factors.root, draws.normal(factor_key, (len(factors.root),)))
+        shared = factors.mean + _matmul(self.loadings, drawn)
+        given = DiagonalGaussian(shared, self.residual_std, self.noise_std).given(seen)
+        return given.sample_component(residual_key)[0]
 
     def marginals_given(self, factors: Factors, seen: Seen) -> GaussianMarginals:
         """`marginals`, likewise."""
-        given = self._given_factors(factors.mean, seen)
+        given = DiagonalGaussian(factors.mean, self.residual_std, self.noise_std).given(seen)
         prior_weight = prior_share(self.residual_std**2, seen.count, self.noise_std)
         return given.replace(var=given.var + prior_weight**2 * factors.shared_variance)
 
@@ -154,6 +170,3 @@ class FullGaussian(FactorPrior):
 
     def marginals(self, state: State) -> GaussianMarginals:
         return self.marginals_given(state.cache, self.equivalent(state.evidence.seen))
-
-    def mean(self, state: State) -> jax.Array:
-        return self.marginals(state).loc[0]

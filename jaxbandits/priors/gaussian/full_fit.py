@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxbandits.core.history import TaskHistory
 from jaxbandits.core.kinds import TASKS
-from jaxbandits.priors.evidence.fit import exact_tasks
+from jaxbandits.priors.completion import exact_tasks
 from jaxbandits.priors.gaussian.full import FullGaussian
 from jaxbandits.priors.recipe import Fitted, PriorRecipe
 

@@ -9,12 +9,13 @@ import numpy as np
 import scipy
 
 from jaxbandits.core.history import TaskHistory
-from jaxbandits.core.kinds import REAL_TASKS, TASKS
+from jaxbandits.core.kinds import TASKS
 from jaxbandits.core.sampling import host_generator
-from jaxbandits.priors.evidence.fit import exact_tasks
+from jaxbandits.priors.completion import exact_tasks
 from jaxbandits.priors.gaussian.full_fit import Spectrum, spectrum, unweighted_means
 from jaxbandits.priors.gaussian.mixture import GaussianMixture
-from jaxbandits.priors.recipe import Fitted, PriorRecipe
+from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
+from jaxbandits.priors.robust import Robust
 
 _MIXTURE_SIZES = (1, 4, 10)
 _MIXTURE_RANKS = (1, 4, 16, 64)
@@ -43,10 +44,6 @@ class _Component(NamedTuple):
 
 def fit_gaussian_mixture(key: jax.Array, history: TaskHistory, noise_std: float) -> GaussianMixture:
     """A mixture of factor analysers by EM; held-out likelihood picks its size and its rank."""
-    return _fit(key, history, noise_std).prior
-
-
-def _fit(key: jax.Array, history: TaskHistory, noise_std: float) -> Fitted[GaussianMixture]:
     training, validation = map(unweighted_means, history.split())
     rng, overall = host_generator(key), spectrum(training, noise_std)
     ranks = sorted({min(rank, training.shape[1] - 1, len(training)) for rank in _MIXTURE_RANKS})
@@ -60,20 +57,15 @@ def _fit(key: jax.Array, history: TaskHistory, noise_std: float) -> Fitted[Gauss
         member_of = scipy.cluster.vq.vq(training, rng.choice(training, size, replace=False))[0]
         return _run_em(training, overall, member_of, rank)
 
-    def as_prior(mixture: list[_Component]) -> GaussianMixture:
-        weights, loc, loadings, residual = (
-            jnp.asarray(np.array(column)) for column in zip(*mixture, strict=True)
-        )
-        return GaussianMixture(loc, loadings, jnp.sqrt(residual), noise_std, jnp.log(weights))
-
-    trial = final = max(
-        itertools.starmap(from_random_rows, itertools.product(sizes, ranks)), key=score
-    )
+    best = max(itertools.starmap(from_random_rows, itertools.product(sizes, ranks)), key=score)
     if not history.reserves_validation:
         means = unweighted_means(history)
-        member_of = np.argmax([part.infer(means)[0] for part in trial], axis=0)
-        final = _run_em(means, spectrum(means, noise_std), member_of, trial[0].loadings.shape[1])
-    return Fitted(as_prior(final), trial=as_prior(trial))
+        member_of = np.argmax([part.infer(means)[0] for part in best], axis=0)
+        best = _run_em(means, spectrum(means, noise_std), member_of, best[0].loadings.shape[1])
+    weights, loc, loadings, residual = (
+        jnp.asarray(np.array(column)) for column in zip(*best, strict=True)
+    )
+    return GaussianMixture(loc, loadings, jnp.sqrt(residual), noise_std, jnp.log(weights))
 
 
 def _run_em(
@@ -109,11 +101,10 @@ def _refit(
     )
 
 
-GAUSSIAN_MIXTURE = PriorRecipe(
-    "gaussian_mixture",
-    TASKS,
-    lambda inputs: _fit(inputs.key, exact_tasks(inputs), inputs.reward_std),
-    (GaussianMixture,),
-    default_for=REAL_TASKS,
-    as_default=GaussianMixture.with_wide_components,
-)
+def _fit_robust(inputs: Inputs) -> Fitted[Robust]:
+    tasks = exact_tasks(inputs)
+    prior = fit_gaussian_mixture(inputs.key, tasks, inputs.reward_std)
+    return Fitted(Robust.for_tasks(prior, tasks.learnable()))
+
+
+GAUSSIAN_MIXTURE = PriorRecipe("gaussian_mixture", TASKS, _fit_robust, (Robust, GaussianMixture))

@@ -56,9 +56,7 @@ class MixturePrior(Prior):
         self, start: Marginals, state: State, arm: ArrayLike, reward: ArrayLike
     ) -> jax.Array:
         """`Likelihood.surprise` of the pulled arm's components, `[M]`."""
-        added = state.evidence.add(arm, reward, self.likelihood.statistics(reward))
-        before, after = state.evidence.seen.of_arms(arm), added.seen.of_arms(arm)
-        return self.likelihood.surprise(start.of_arm(arm), before, after, reward)
+        return self.likelihood.surprise(start.of_arm(arm), *self.around(state, arm, reward), reward)
 
     def marginals(self, state: State) -> Marginals:
         prior, log_weights = state.cache

@@ -1,6 +1,7 @@
 """Fitting recipes to one history."""
 
 import dataclasses
+from functools import partial
 
 from jaxbandits.core.errors import InputError, check_positive
 from jaxbandits.core.history import History
@@ -11,6 +12,7 @@ from jaxbandits.core.seeds import named_key
 from jaxbandits.priors.catalog import BEST, PRIORS
 from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
 from jaxbandits.priors.training.loop import TrainingConfig
+from jaxbandits.workflow.rehearsal import rehearsed
 
 
 class Learner:
@@ -22,6 +24,7 @@ class Learner:
         seed: Each recipe has its own stream, so it does not depend on which others are fitted.
         train_steps: Replaces the most gradient steps that a network takes.
         progress: Opens a progress report.
+        horizon: The rounds that the default is chosen for, if known.
         fitted: By name. A saved prior that is put here is used in place of a fit.
     """
 
@@ -32,8 +35,10 @@ class Learner:
         seed: int = 0,
         train_steps: int | None = None,
         progress: ProgressFactory = all_silent,
+        horizon: int | None = None,
     ) -> None:
-        check_positive(train_steps=train_steps)
+        check_positive(train_steps=train_steps, horizon=horizon)
+        self.horizon = horizon
         self.history, self.likelihood, self.kind = history, likelihood, Kind.of(history, likelihood)
         self.seed, self.train_steps, self.progress = seed, train_steps, progress
         self.fitted: dict[str, Fitted] = {}
@@ -57,7 +62,10 @@ class Learner:
         config = dataclasses.replace(config, steps=self.train_steps or config.steps)
         key = named_key(self.seed, f"train {recipe.name}")
         progress = self.progress(f"training {recipe.name}") if recipe.config else silent
+        choose = partial(rehearsed, horizon=self.horizon, progress=self.progress)
         fitted = recipe.fit(
-            Inputs(self.history, self.likelihood, self.seed, key, config, progress, self.learn)
+            Inputs(
+                self.history, self.likelihood, self.seed, key, config, progress, self.learn, choose
+            )
         )
         return fitted._replace(kind=fitted.kind or recipe.name)

@@ -1,0 +1,1 @@
+"""A new task is like a past one: the default for real tables of tasks."""

@@ -1,0 +1,80 @@
+"""Choosing a prior for tasks, and its kappa, by playing the history's validation tasks."""
+
+import numpy as np
+
+from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.progress import ProgressFactory
+from jaxbandits.core.seeds import named_key
+from jaxbandits.evaluation.estimates import paired_difference
+from jaxbandits.priors.completion import exact_tasks
+from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
+from jaxbandits.priors.robust import Robust
+from jaxbandits.problems.held_out import HeldOutTasks
+from jaxbandits.rules.gittins import Gittins, kappa_for
+from jaxbandits.simulation.results import Results
+from jaxbandits.simulation.runs import sweep
+
+_USUAL_HORIZON = 200
+_KAPPA_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)  # Of the likelihood's.
+_FEWEST_GROUPS = 8
+_MOST_ROUNDS = 400
+_DECISIONS = 20_000  # For each prior and kappa.
+_FEWEST_RUNS, _MOST_RUNS = 64, 128
+
+
+def rehearsed(
+    inputs: Inputs, recipes: list[PriorRecipe], horizon: int | None, progress: ProgressFactory
+) -> Fitted:
+    """The prior with the least regret at its own kappa, and another kappa if clearly better.
+
+    Only the first few hundred rounds are played. The rest are charged to the arm then kept.
+    """
+    fits = [inputs.learn(recipe) for recipe in recipes]
+    if fits[0].trial is None:
+        return fits[0]
+    tasks = _validation_tasks(inputs)
+    if len(np.unique(tasks.group)) < _FEWEST_GROUPS:
+        return fits[0]._replace(
+            notes=(*fits[0].notes, "The history has too few groups to tune kappa on.")
+        )
+    horizon = horizon or _USUAL_HORIZON
+    rounds, rewards = min(horizon, _MOST_ROUNDS), inputs.likelihood
+    runs = int(np.clip(_DECISIONS // rounds, _FEWEST_RUNS, _MOST_RUNS))
+    kappas = [share * rewards.kappa for share in _KAPPA_SHARES]
+
+    def played(fitted: Fitted) -> dict[float, Results]:
+        assert isinstance(fitted.trial, Robust)
+        policies = [Gittins(fitted.trial.assuming(rewards), horizon, kappa) for kappa in kappas]
+        results = sweep(
+            named_key(inputs.seed, "rehearsal"),
+            policies,
+            HeldOutTasks(rewards, tasks),
+            horizon=rounds,
+            runs=runs,
+            progress=progress(f"trying {fitted.kind}"),
+        )
+        return {kappa: part.lasting(horizon) for kappa, part in zip(kappas, results, strict=True)}
+
+    results = {fitted.kind: played(fitted) for fitted in fits}
+
+    def usual(fitted: Fitted) -> Results:
+        return results[fitted.kind][kappa_for(fitted.prior, rewards)]
+
+    best = min(fits, key=lambda fitted: usual(fitted).regret.mean())
+    excess = {k: paired_difference(part, usual(best)) for k, part in results[best.kind].items()}
+    better = [kappa for kappa, (_, _, high) in excess.items() if high < 0]
+    kappa = min(better, key=excess.__getitem__, default=kappa_for(best.prior, rewards))
+    note = (
+        f"Chosen by the regret of {' and '.join(results)} at {len(kappas)} kappas, "
+        f"in {runs} runs of {horizon:,} rounds on validation tasks."
+    )
+    return best._replace(prior=best.prior.replace(kappa=kappa), notes=(*best.notes, note))
+
+
+def _validation_tasks(inputs: Inputs) -> TaskHistory:
+    """In a random order. Noisy means are no truth to play on, so those are drawn anew."""
+    counts = np.asarray(inputs.tasks.counts)
+    is_noisy = np.any(np.isfinite(counts) & (counts > 0))
+    tasks = (exact_tasks(inputs) if is_noisy else inputs.tasks).split()[1]
+    rows = np.random.default_rng(0).permutation(tasks.representative_rows(_MOST_RUNS))
+    return tasks.take(rows[np.count_nonzero(np.asarray(tasks.counts)[rows], axis=1) > 1])
