@@ -20,7 +20,7 @@ from jaxbandits.data.names import FRAME_INDEX, ID_NAME
 from jaxbandits.data.outcomes import Outcomes, read_outcomes
 from jaxbandits.data.rewards import RewardRows
 from jaxbandits.data.sheet import NUMBER, Sheet
-from jaxbandits.data.sources import open_sheet
+from jaxbandits.data.sources import Source, open_sheet
 from jaxbandits.data.task_table import TaskTable, fingerprint_tasks
 
 
@@ -44,6 +44,17 @@ def read_table(
         outcomes = read_outcomes(sheet, columns, time, conversion_window)
         table = (_read_items if form == "items" else _read_long)(sheet, columns, outcomes, time)
         return replace(table, columns=columns, notes=_left_out(outcomes, conversion_window))
+
+
+def as_table(
+    data: Source | TaskTable | ItemTable, columns: Columns | None = None
+) -> TaskTable | ItemTable:
+    """A table as it is, or else the file or data frame read by these `columns`."""
+    if not isinstance(data, TaskTable | ItemTable):
+        return read_table(data, columns or Columns())
+    if columns not in (None, Columns(), data.columns):
+        raise InputError("`columns` is for a file or a data frame, not for a table already read")
+    return data
 
 
 def _read_wide(sheet: Sheet, columns: Columns) -> TaskTable:

@@ -17,13 +17,20 @@ from jaxbandits.data.grouping import Labels
 from jaxbandits.data.names import FRAME_INDEX, ID_NAME, folded
 from jaxbandits.data.outcomes import read_outcomes
 from jaxbandits.data.sheet import TOTAL, Sheet
-from jaxbandits.data.sources import open_sheet
+from jaxbandits.data.sources import Source, open_sheet
 from jaxbandits.live.bandit import Bandit
 from jaxbandits.live.log_columns import expected_columns, found_columns
 
 
-def read_candidates(bandit: Bandit, path: str | Path, overrides: Columns) -> list[str]:
-    """The names of the arms on offer. Under a prior over items, they also join the bandit."""
+def read_candidates(bandit: Bandit, path: Source, overrides: Columns) -> list[str]:
+    """The names of the arms on offer."""
+    return candidates_and_notes(bandit, path, overrides)[0]
+
+
+def candidates_and_notes(
+    bandit: Bandit, path: Source, overrides: Columns
+) -> tuple[list[str], list[str]]:
+    """The names of the arms on offer, and notes. Under a prior over items, they join the bandit."""
     columns = expected_columns(bandit.model.encoding, overrides)
     with _open(bandit, path, columns) as sheet:
         arm = sheet.find(columns.arm or "", "arm")
@@ -32,12 +39,12 @@ def read_candidates(bandit: Bandit, path: str | Path, overrides: Columns) -> lis
         labels = sheet.labels(arm)
         sheet.refuse(labels.repeats(), [arm], "is listed twice")
         _admit(bandit, sheet, arm, labels, columns)
-        return labels.names[labels.codes].tolist()
+        return labels.names[labels.codes].tolist(), list(sheet.notes)
 
 
 def read_log(
     bandit: Bandit,
-    path: str | Path,
+    path: Source,
     overrides: Columns,
     task: str | None = None,
     window: float | None = None,
@@ -69,7 +76,7 @@ def read_log(
 
 
 @contextmanager
-def _open(bandit: Bandit, path: str | Path, columns: Columns) -> Iterator[Sheet]:
+def _open(bandit: Bandit, path: Source, columns: Columns) -> Iterator[Sheet]:
     with open_sheet(Path(path).expanduser(), Columns(), expected=columns) as sheet:
         if not any(re.fullmatch(TOTAL, name) for name in bandit.arms):  # An arm may be "average".
             sheet.refuse_totals()
