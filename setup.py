@@ -5,6 +5,8 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 TEXT = ["huggingface_hub>=0.30", "tokenizers>=1.0"]
+FORMATS = ["openpyxl", "pandas", "polars", "pyarrow"]  # The tests write tables with these.
+TOOLS = ["import-linter", "mypy", "pytest", "pytest-timeout", "pytest-xdist", "ruff"]
 
 setup(
     name="jaxbandits",
@@ -18,7 +20,9 @@ setup(
     package_data={"jaxbandits": ["py.typed", "*.pyi"]},
     install_requires=[
         "absl-py>=2.1",
+        "chardet>=7.7",
         "chex>=0.1.90",
+        "clevercsv>=0.8.5",
         "duckdb>=2.0",
         "filelock>=3.13",  # JAX needs it to bound its compilation cache.
         "flax>=0.12.8",
@@ -28,14 +32,16 @@ setup(
         "numpy>=2.0",
         "optax>=0.2.6",
         "psutil>=5.9",
+        "python-calamine>=0.12",
         "safetensors>=0.5",
         "scipy>=1.14",
         "tqdm>=4.66",
+        "xopen>=2.1",
     ],
     extras_require={
         "text": TEXT,
         "benchmark": [*TEXT, "mabwiser>=2.7", "pymab>=2.0", "torch>=2.6", "xbandits>=0.0.1.dev0"],
-        "dev": [*TEXT, "import-linter", "mypy", "pytest", "pytest-timeout", "pytest-xdist", "ruff"],
+        "dev": [*TEXT, *FORMATS, *TOOLS],
     },
     entry_points={"console_scripts": ["jaxbandits = jaxbandits.launch.main:main"]},
 )

@@ -1,12 +1,15 @@
 """Checking the arrays that a table is built from."""
 
+import datetime
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.grouping import Labels
+from jaxbandits.data.numerals import is_amount
 
 MAX_CELLS = 25_000_000
 Refusal = Callable[[np.ndarray, str, str], None]
@@ -33,6 +36,8 @@ def as_numbers(name: str, values: ArrayLike, rank: int, allow_nan: bool = False)
 
 def as_column(name: str, values: ArrayLike, size: int) -> np.ndarray:
     array = np.asarray(values)
+    if array.dtype.kind == "U":  # NumPy would write True and NaN among strings in its own way.
+        array = np.asarray(values, object)
     if array.shape != (size,):
         raise InputError(f"{name} must have shape ({size},), one entry a row, not {array.shape}")
     return array
@@ -43,12 +48,32 @@ def as_labels(name: str, values: ArrayLike, size: int) -> Labels:
 
 
 def as_times(values: ArrayLike | None, size: int) -> np.ndarray | None:
+    """Numbers as they are, and any kind of date or time as days since 1970, in UTC."""
     if values is None:
         return None
     array = as_column("time", values, size)
-    if array.dtype.kind == "M":
-        array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-    return as_numbers("time", array, rank=1)
+    if array.dtype.kind in "OT":
+        array = np.array([_days(value) for value in array.tolist()])
+    return as_numbers("time", _days(array) if array.dtype.kind in "mM" else array, rank=1)
+
+
+def _days(time: Any) -> Any:
+    if isinstance(time, str):
+        try:
+            time = float(time) if is_amount(time) else datetime.datetime.fromisoformat(time)
+        except ValueError:
+            raise InputError(f"time {time!r} is not a number, or like 2024-01-31 14:05") from None
+    if time is None or np.all(time != time):
+        return np.full(np.shape(time), np.nan)
+    if isinstance(time, datetime.datetime):
+        return time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp() / 86_400
+    if isinstance(time, datetime.date | datetime.timedelta):
+        time = (np.datetime64 if isinstance(time, datetime.date) else np.timedelta64)(time)
+    # Months and years have no fixed length, and picoseconds overflow in a day.
+    if (kind := np.asarray(time).dtype.kind) in "mM":
+        ticks = time.astype(f"{kind}8[us]") - np.zeros((), f"{kind}8[us]")
+        return ticks / np.timedelta64(1, "s") / 86_400
+    return time
 
 
 def check_counts(successes: np.ndarray | None, trials: np.ndarray, refuse: Refusal) -> None:

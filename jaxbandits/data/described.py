@@ -12,6 +12,7 @@ from jaxbandits.data.grouping import Labels
 from jaxbandits.data.names import FRAME_INDEX, positions_of
 from jaxbandits.data.sheet import Sheet
 from jaxbandits.data.sources import Source, open_sheet
+from jaxbandits.data.totals import amounts, drop_total_rows
 
 
 class Described(NamedTuple):
@@ -48,6 +49,7 @@ def read_described(
     """
     with open_sheet(source, Columns()) as sheet:
         key = sheet.find(id_column or "") if sheet.has(id_column) else min(sheet.header)
+        drop_total_rows(sheet, key, amounts(sheet, but=key))
         ids = sheet.labels(key)
         sheet.refuse(ids.repeats(), [key], "is listed twice")
         names = [
@@ -55,7 +57,8 @@ def read_described(
         ]
         if not names:
             raise InputError("has no column of features beside its ids")
-        return Described(ids.values, read_features(sheet, names, encoder), sheet.notes)
+        features = read_features(sheet, names, encoder)
+        return Described(ids.values, features, sheet.notes)
 
 
 def read_features(

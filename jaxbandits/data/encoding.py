@@ -1,6 +1,7 @@
 """How a user's table becomes the arrays that a prior reads."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
@@ -15,6 +16,7 @@ from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.features import FeatureEncoder
 from jaxbandits.data.item_table import ItemTable
+from jaxbandits.data.names import positions_of
 from jaxbandits.data.text import TextEncoder, embed_texts, load_encoder
 
 
@@ -28,6 +30,7 @@ class TextFeatures:
         mean: `[H]`.
         scale: `[H]`.
         tuned_params: The encoder's weights, if they were fine-tuned.
+        revision: The commit of its files on the Hub.
     """
 
     encoder: str
@@ -35,6 +38,7 @@ class TextFeatures:
     mean: np.ndarray
     scale: np.ndarray
     tuned_params: Params | None = None
+    revision: str | None = None
 
     @classmethod
     def fit(
@@ -50,11 +54,12 @@ class TextFeatures:
         scale = np.where(np.ptp(embeddings, axis=0) > 0, embeddings.std(axis=0), np.inf)
         # Together the dimensions weigh as much as one feature column.
         scale = (scale * len(scale) ** 0.5).astype(np.float32)
-        return cls(name, encoder.identity, embeddings.mean(axis=0), scale, tuned_params)
+        mean = embeddings.mean(axis=0)
+        return cls(name, encoder.identity, mean, scale, tuned_params, encoder.revision)
 
     def encode(self, texts: Iterable[str], progress: Progress = silent) -> np.ndarray:
         """`[N, H]`."""
-        encoder = load_encoder(self.encoder)
+        encoder = load_encoder(self.encoder, self.revision)
         if encoder.identity != self.identity:
             raise InputError(f"{self.encoder} is not the encoder that the prior was trained with")
         embeddings = embed_texts(texts, _tuned(encoder, self.tuned_params), progress=progress)
@@ -112,10 +117,12 @@ class Encoding:
         named_by = self.columns.arm or (self.columns.text if self.text else None)
         values: dict[str, list] = {column: [] for column in self.record_keys}
         for name, record in zip(names, records, strict=True):
-            for column, found in values.items():
-                if column not in record and column != named_by:
+            given = [*(value for _, value in record.items()), name]
+            keys = positions_of(values, (key for key, _ in record.items()))
+            for (column, found), key in zip(values.items(), keys, strict=True):
+                if key < 0 and column != named_by:
                     raise InputError(f"item {name!r} needs a value for {column!r}")
-                found.append(record.get(column, name))
+                found.append(given[key])
         # A table of items with one trial each checks and types the values as training did.
         ones, text = np.ones(len(names)), values[self.text_key] if self.text else None
         return self.item_features(ItemTable.from_arrays(ones, ones, values, text))
@@ -123,9 +130,10 @@ class Encoding:
 
 def match_names(found: Iterable[str], known: tuple[str, ...], what: str) -> list[int]:
     """The position in `found` of each name that a prior knows. The two sets must be equal."""
-    positions = {name: position for position, name in enumerate(found)}
-    if unknown := sorted(positions.keys() - set(known)):
+    found = list(found)
+    positions = positions_of(known, found).tolist()
+    if unknown := sorted(set(found) - {found[i] for i in positions if i >= 0}):
         raise InputError(f"the table has {what} {unknown[0]!r}, which the prior does not know")
-    if missing := sorted(set(known) - positions.keys()):
+    if missing := sorted(itertools.compress(known, np.array(positions) < 0)):
         raise InputError(f"the table lacks the prior's {what} {missing[0]!r}")
-    return [positions[name] for name in known]
+    return positions

@@ -8,7 +8,9 @@ from typing import Self
 import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.data.names import folded
+from jaxbandits.data.grouping import Labels
+from jaxbandits.data.names import folded, spelled
+from jaxbandits.data.numerals import are_flags, is_missing, value_of
 
 MAX_LEVELS = 32
 MIN_LEVEL_COUNT = 3
@@ -37,12 +39,17 @@ class NumericFeature:
 
     def encode(self, column: np.ndarray) -> np.ndarray:
         if not _is_numeric(column):
-            raise InputError(f"feature {self.name!r} held numbers in training, but holds text here")
+            column = np.array([self._number(spelled(value).strip()) for value in column])
         empty = np.isnan(column)
         # Nothing was learned about a constant column, so it stays at zero.
         scaled = np.where(empty, 0, column - self.center) / (self.scale or np.inf)
         value = np.clip(np.arcsinh(scaled), -5, 5)
         return np.column_stack([value, empty] if self.flags_empty else [value])
+
+    def _number(self, cell: str) -> float:
+        if not np.isfinite(number := value_of(cell)) and not is_missing(cell):
+            raise InputError(f"feature {self.name!r} held numbers in training, not {cell!r}")
+        return number
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class CategoricalFeature:
     """One-hot over the commonest levels, and a last column for rare and unseen ones.
 
     A value that is no level, but differs from one only in case or spacing, counts as that one.
+    So does another way to say yes or no.
     """
 
     name: str
@@ -64,12 +72,13 @@ class CategoricalFeature:
     def encode(self, column: np.ndarray) -> np.ndarray:
         index = {level: position for position, level in enumerate(self.levels)}
         alike = {folded(level): index[level] for level in reversed(self.levels)}
-        # Of the levels 1, 2 and 3+, a new file may hold only those that read as numbers.
-        spell = _spell_number if _is_numeric(column) else str
-        positions = [
-            index[value] if value in index else alike.get(folded(value), len(index))
-            for value in map(spell, column)
+        flags = {value_of(level): i for level, i in index.items() if level and are_flags([level])}
+        cells = Labels.of(column)
+        known = [
+            index.get(cell, alike.get(folded(cell), flags.get(value_of(cell), len(index))))
+            for cell in cells.names
         ]
+        positions = np.array(known, np.int64)[cells.codes]
         return np.eye(len(index) + 1, dtype=np.float32)[positions]
 
 
@@ -105,7 +114,3 @@ class FeatureEncoder:
 
 def _is_numeric(column: np.ndarray) -> bool:
     return column.dtype.kind in "biuf"
-
-
-def _spell_number(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:.15g}"

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from jaxbandits.data.names import folded, spelled
+
 
 class Labels(NamedTuple):
     """A column of text: its distinct `names`, sorted, and each row's index into them."""
@@ -17,7 +19,7 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, values: Iterable) -> Self:
-        return cls(*np.unique(np.array([str(v) for v in values], object), return_inverse=True))
+        return cls(*np.unique(np.array([spelled(v) for v in values], object), return_inverse=True))
 
     @property
     def values(self) -> np.ndarray:
@@ -29,6 +31,17 @@ class Labels(NamedTuple):
         marks = np.ones(len(self.codes), bool)
         marks[np.unique(self.codes, return_index=True)[1]] = False
         return marks
+
+    def renamed(self, names: Iterable[str]) -> Self:
+        """With these names in place of its own. Those that are equal become one."""
+        distinct, position = np.unique(np.array(list(names), object), return_inverse=True)
+        return type(self)(distinct, position.astype(np.int32)[self.codes])
+
+    def usual_spellings(self) -> list[str]:
+        """For each name, the commonest of those that differ from it only in case or spacing."""
+        keys, counts = list(map(folded, self.names)), np.bincount(self.codes)
+        usual = {keys[i]: self.names[i] for i in np.argsort(-counts, kind="stable")[::-1]}
+        return [usual[key] for key in keys]
 
     def take(self, rows: np.ndarray) -> Self:
         """These rows only, without the names that none of them has."""

@@ -32,6 +32,7 @@ from jaxbandits.data.grouping import (
     numbered,
     scramble,
 )
+from jaxbandits.data.numerals import are_flags, is_amount, value_of
 from jaxbandits.data.rewards import RewardRows
 
 
@@ -61,7 +62,7 @@ class ItemTable:
         likelihood: The kind of reward, with its noise where repeated rewards show it.
         columns: The roles that the file was read by.
         rows: Those that were added up, for items with names.
-        notes: Which rows of the file were left out, and why.
+        notes: How the file was read, and which rows were left out.
     """
 
     names: np.ndarray
@@ -210,8 +211,12 @@ def _count_contexts(
 def _feature(name: str, values: ArrayLike, size: int) -> np.ndarray | Labels:
     name = f"features[{name!r}]"
     array = as_column(name, values, size)
-    if array.dtype.kind not in "biuf" and any(isinstance(value, str) for value in array):
-        return Labels.of("" if value is None or value != value else value for value in array)
+    if array.dtype.kind not in "biuf":
+        cells = Labels.of(array)
+        is_text = any(isinstance(value, str) for value in array)
+        if is_text or not all(is_amount(cell) or are_flags([cell]) for cell in cells.names):
+            return cells
+        array = np.array([value_of(cell) for cell in cells.names])[cells.codes]
     array = array.astype(np.float64)
     refuse_entry(np.isinf(array), name, "is not a finite number")
     return array

@@ -1,5 +1,6 @@
 """When two names that a user wrote mean the same thing."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -9,12 +10,29 @@ import numpy as np
 _WHOLE = re.compile(r"([-+]?\d+)\.0+")
 FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(task|data ?set)[ _]?(id|name)?)|.*[a-z]I[dD]")
+TIME_NAME = re.compile(
+    r"(?i)(.*[ _])?(date|day|hour|week|month|quarter|year|period|timestamp|datum|jahr|année|año)"
+)
 
 
-def folded(name: str) -> str:
+def spelled(value: object) -> str:
+    """A value from Python as a file has it: 7 and 7.0 are "7", and None and NaN are empty."""
+    if isinstance(value, str):
+        return str(value)
+    text = value.decode() if isinstance(value, bytes) else str(value)
+    if isinstance(value, bool | np.bool_):
+        return text.lower()
+    if isinstance(value, datetime.datetime | np.datetime64):
+        text = text.replace("T", " ", text != "NaT")
+    if text in ("None", "nan", "NaN", "NaT", "<NA>"):
+        return ""
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def folded(name: object) -> str:
     """Without differences of case, spacing and Unicode form, or an export's 1.0 for 1."""
-    name = " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
-    return whole[1] if (whole := _WHOLE.fullmatch(name)) else name
+    text = " ".join(unicodedata.normalize("NFKC", spelled(name)).split()).casefold()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
 def positions_of(names: Iterable[str], known: Iterable[str]) -> np.ndarray:

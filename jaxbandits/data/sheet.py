@@ -1,190 +1,221 @@
-"""A file's cells, handed out one typed column at a time.
+"""A table's cells, handed out one typed column at a time."""
 
-DuckDB holds the cells as text and spills them to disk. Only numbers and the integer codes of
-labels reach NumPy, so memory follows the number of rows and not the size of the file. Columns
-are addressed by position: nothing that a user wrote becomes SQL.
-"""
-
-from collections.abc import Sequence
+import functools
+import re
+from collections.abc import Collection, Sequence
 
 import duckdb
 import numpy as np
 
-from jaxbandits.core.errors import InputError
-from jaxbandits.data.columns import argument
+from jaxbandits.data import dates
+from jaxbandits.data.cells import Cells, counted
 from jaxbandits.data.grouping import Labels
-from jaxbandits.data.names import folded
+from jaxbandits.data.names import positions_of
+from jaxbandits.data.numerals import (
+    MISSING,
+    are_flags,
+    is_amount,
+    is_missing,
+    numeral,
+    odd_unit,
+    shows_comma,
+    value_of,
+)
 
-NUMBER = r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?"
-_MISSING = r"(?i)|na|n/a|#n/a|nan|null|none"
 _FAILED = r"(?i)failed|error|crash(ed)?|timeout|timed out"
-_NUMBER_LIKE = r"(?i)[-+]?\p{Sc}?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|inf|infinity) ?[%\p{Sc}]?"
-_DECIMAL_COMMA = r"(?i)[-+]?\d*,\d+(e[-+]?\d+)?"
-TOTAL = r"(?i)\s*((grand )?totals?|sum|average):?\s*"
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}([.,]\d{3})+"
+_PLAIN = r"[-+]?\d*[{}]?\d+([eE][-+]?\d+)?"
 
 
-class Sheet:
-    """The non-blank rows under a file's header.
+class Sheet(Cells):
+    """Each column is read by one convention, which its own cells or else the others' show.
 
-    Attributes:
-        header: the name of each loaded column, by position.
-        size: the number of rows.
+    Text has a `separator`. In the columns that were `typed` as numbers, a point is a decimal point.
     """
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, header: dict[int, str]) -> None:
-        self._db, self.header, self.size = db, header, 0
-        self.notes: tuple[str, ...] = ()
+    def __init__(
+        self,
+        db: duckdb.DuckDBPyConnection,
+        header: dict[int, str],
+        separator: str,
+        typed: Collection[int],
+    ) -> None:
+        super().__init__(db, header)
+        self._separator, self._typed = separator, typed
 
-    def find(self, name: str, role: str = "") -> int:
-        """The position of a column. Case and surrounding spaces count only to break a tie."""
-        matches = [i for i, found in self.header.items() if folded(found) == folded(name)]
-        matches = [i for i in matches if self.header[i] == name.strip()] or matches
-        if len(matches) == 1:
-            return matches[0]
-        raise InputError(
-            f"{argument(role)}: {len(matches) or 'no'} columns are named {name!r}; "
-            f"the header has {listed(list(self.header.values()))}"
-        )
-
-    def has(self, name: str | None) -> bool:
-        """Whether any column goes by this name."""
-        return name is not None and folded(name) in map(folded, self.header.values())
-
-    def labels(self, column: int, *, allow_empty: bool = False) -> Labels:
-        """The column as text, exactly as written."""
-        self._db.execute(
-            f"""CREATE OR REPLACE TABLE levels AS
-            SELECT c{column}, (row_number() OVER (ORDER BY c{column}) - 1)::INTEGER AS code
-            FROM (SELECT DISTINCT c{column} FROM cells)"""
-        )
-        names = self._array(f"SELECT c{column} FROM levels ORDER BY code")
-        codes = self._array(
-            f"SELECT code FROM cells JOIN levels USING (c{column}) ORDER BY file_row"
-        )
-        if not allow_empty and names[0] == "":
-            self.refuse(codes == 0, [column], "")
-        return Labels(names, codes)
+    def names(self, column: int, known: Sequence[str] = (), *, allow_empty: bool = False) -> Labels:
+        """The column as names, each spelled like the `known` one that it is, or else as usual."""
+        labels = self.labels(column, allow_empty=allow_empty)
+        found, usual = positions_of(labels.names, known), labels.usual_spellings()
+        names = [known[i] if i >= 0 else name for i, name in zip(found, usual, strict=True)]
+        changed = [(old, new) for old, new in zip(labels.names, names, strict=True) if old != new]
+        if not changed:
+            return labels
+        others = f", and {counted(len(changed) - 1, 'other name')} likewise" * (len(changed) > 1)
+        self._remark(column, "{!r} is read as {!r}".format(*changed[0]) + others)
+        return labels.renamed(names)
 
     def numbers(self, columns: Sequence[int], *, allow_empty: bool = False) -> np.ndarray:
         """`[size, len(columns)]` finite numbers, with NaN for the empty cells if allowed."""
-        cells = _cells(columns)
-        # 1,234 alone could be either; 0,25 or 1,5 beside it, and no point, settles the matter.
-        (decimal_comma,) = self._one(
-            f"""SELECT bool_or({_is(_DECIMAL_COMMA)} AND NOT {_is(_THOUSANDS)})
-                   AND NOT bool_or(contains(cell, '.')) FROM {cells}"""
-        )
-        text = "replace(cell, ',', '.')" if decimal_comma else "cell"
-        number = f"if(contains(cell, '_'), NULL, try_cast({text} AS DOUBLE))"  # 1_2 is not 12.
-        values = self._array(f"SELECT coalesce({number}, 'nan') FROM {cells}")
-        bad = ~np.isfinite(values)
-        if bad.any():
-            if allow_empty:
-                bad &= ~self._matches(columns, _MISSING)
-            self.refuse(
-                bad & self._matches(columns, rf"{_THOUSANDS}([.,]\d+)?|{_DECIMAL_COMMA}"),
-                columns,
-                "is ambiguous: write numbers with a decimal point and no thousands separator",
-            )
-            self.refuse(bad, columns, "is not a finite number")
-        return values.reshape(self.size, len(columns))
+        return self._checked(columns, allow_empty, is_whole=False)
 
     def counts(self, column: int, *, allow_empty: bool = False) -> np.ndarray:
-        """The column as numbers, where 3.000 might mean three thousand."""
-        self.refuse(
-            self._matches([column], _THOUSANDS),
-            [column],
-            "is ambiguous: write counts as whole numbers with no thousands separator",
-        )
-        return self.numbers([column], allow_empty=allow_empty)[:, 0]
+        """The column as numbers that should be whole, so that 1.234 is over a thousand."""
+        return self._checked([column], allow_empty, is_whole=True)[:, 0]
+
+    def rewards(self, column: int) -> np.ndarray:
+        """The column as numbers, with NaN for none."""
+        return self.numbers([column], allow_empty=True)[:, 0]
+
+    def any_numbers(self, columns: Sequence[int], whole: Collection[int] = ()) -> np.ndarray:
+        """`[size, len(columns)]`: the likeliest reading, with NaN for all that is no number."""
+        self._find_examples(columns)
+        ways: dict[tuple[bool, bool], list[int]] = {}
+        for index, column in enumerate(columns):
+            has_comma = self._convention(column, column in whole)[0]
+            plain = _PLAIN.format("," if has_comma else ".")
+            is_plain = all(
+                re.fullmatch(plain, c, re.ASCII) or is_missing(c) for c in self._examples[column]
+            )
+            ways.setdefault((has_comma, is_plain), []).append(index)
+        values = np.empty((self.size, len(columns)))
+        for (has_comma, is_plain), indexes in ways.items():
+            alike = [columns[index] for index in indexes]
+            text = "replace(cell, ',', '.')" if has_comma else "cell"
+            values[:, indexes] = (
+                self._evaluated(alike, f"try_cast({text} AS DOUBLE)")
+                if is_plain
+                else self._mapped(alike, functools.partial(value_of, has_comma=has_comma))
+            ).reshape(self.size, len(alike))
+        return values
 
     def take_failures(self, column: int) -> np.ndarray:
         """Marks the cells that say that a pull failed, and empties them."""
+        if not self._share_of(column, lambda cell: re.fullmatch(_FAILED, cell)):
+            return np.zeros(self.size, bool)
         failed = self._matches([column], _FAILED)
-        if failed.any():
-            self._db.execute(
-                f"UPDATE cells SET c{column} = '' WHERE regexp_full_match(c{column}, '{_FAILED}')"
-            )
+        self._blank(column, _FAILED)
         return failed
-
-    def rewards(self, column: int) -> np.ndarray:
-        """The column as numbers, where true and false stand for 1 and 0, and NaN for none."""
-        if self.share(column, f"(?i)true|false|{_MISSING}") == 1:
-            is_true = self._matches([column], "(?i)true")
-            return np.where(self._matches([column], _MISSING), np.nan, is_true)
-        return self.numbers([column], allow_empty=True)[:, 0]
 
     def times(self, column: int) -> np.ndarray:
         """The column's numbers, or its dates as days since 1970."""
-        if self.share(column, NUMBER) > 0.5:
+        first = self._first(column)
+        is_compact = sum(bool(re.fullmatch(dates.COMPACT, cell)) for cell in first) > len(first) / 2
+        if not is_compact and sum(numeral(cell) is not None for cell in first) > len(first) / 2:
             return self.numbers([column])[:, 0]
-        # Only a date that starts with a four-digit year has a single reading.
-        date = "if(regexp_full_match(cell, '\\d{4}-\\d\\d'), cell || '-01', cell)"
-        seconds = self._array(
-            f"""SELECT coalesce(if(regexp_matches(cell, '^\\d{{4}}\\D'),
-                epoch(try_cast({date} AS TIMESTAMPTZ)), NULL), 'nan') FROM {_cells([column])}"""
-        )
-        self.refuse(
-            np.isnan(seconds),
-            [column],
-            "is not an unambiguous time: write a number, 2024-01-31 or 2024-01-31 14:05:00",
-        )
-        return seconds / 86_400
+        days = self._days(column)
+        if (rows := np.flatnonzero(excess := dates.mistyped_years(days))).size:
+            days[rows] = dates.years_earlier(days[rows], excess[rows])
+            row, cell = self.cell(int(rows[0]), column)
+            self._remark(
+                column,
+                f"the year seems mistyped in {counted(len(rows), 'row')}, so {cell!r} in row {row} "
+                f"is read as {np.datetime64(int(days[rows[0]] // 1), 'D')}",
+            )
+        return days
 
     def feature(self, column: int) -> np.ndarray | Labels:
         """The column as numbers or, if it holds words or codes such as 007, as labels."""
-        filled = 1 - self.share(column, _MISSING)
+        filled, examples = 1 - self._share_of(column, is_missing), self._examples[column]
+        is_code = any(re.fullmatch(r"0\d+", cell) for cell in examples)
+        has_words = any(found.has_word for found in map(numeral, examples) if found)
         # A stray word among numbers is a fault to report, not a sign of categories.
-        if self.share(column, _NUMBER_LIKE) >= 0.9 * filled and not self.share(column, r"0\d+"):
+        is_numeric = self._share_of(column, numeral) >= 0.9 * filled or are_flags(examples)
+        if is_numeric and not is_code and not (has_words and odd_unit(examples)):
             return self.numbers([column], allow_empty=True)[:, 0]
-        return self.labels(column, allow_empty=True)
+        if self._share_of(column, lambda cell: re.match(r"\W*\d", cell)) >= filled / 4:
+            words = (c for c in examples if not (numeral(c) or is_missing(c)))
+            cause = next(words, None) or odd_unit(examples) or min(filter(numeral, examples))
+            self._remark(column, f"it is read as categories, since it holds {cause[:60]!r}")
+        return self.names(column, allow_empty=True)
 
     def is_text(self, column: int) -> bool:
-        """Whether most of the column is neither a number nor missing."""
-        return self.share(column, f"{_MISSING}|{_NUMBER_LIKE}") < 0.5
+        """Whether most of the column is neither a number nor missing, and none has a fraction."""
+        share = self._share_of(column, lambda cell: is_amount(cell) or is_missing(cell))
+        examples = self._examples[column]
+        has_fraction = any(is_amount(cell) and value_of(cell) % 1 != 0 for cell in examples)
+        return share < 0.5 and not has_fraction and not (self.size > 2 and are_flags(examples))
 
-    def share(self, column: int, pattern: str) -> float:
-        """The fraction of the column's cells that match a regular expression in full."""
-        return self._one(f"SELECT avg({_is(pattern)}::INTEGER) FROM {_cells([column])}")[0]
+    def is_dates(self, column: int) -> bool:
+        """Whether the column starts with nothing but dates."""
+        first = [re.sub(dates.CLOCK, "", cell) for cell in self._first(column)]
+        first = [c if re.fullmatch(dates.COMPACT, c) or not numeral(c) else "" for c in first]
+        return bool(first) and not np.isnan(dates.readings(first)).all(axis=0).any()
 
-    def refuse_totals(self) -> None:
-        """Raises if the last row, and no other, starts with a word such as Total."""
-        last, total = self._one("SELECT max(file_row), min(file_row) FILTER (is_total) FROM cells")
-        if total is not None and total == last:
-            raise InputError(f"row {last} looks like a row of totals: remove it")
+    # Numbers
 
-    def refuse(
-        self, bad: np.ndarray, columns: Sequence[int], problem: str, if_empty: str = "is empty"
-    ) -> None:
-        """Raises for the first cell marked in `bad`, which is `[size, len(columns)]` or flat."""
+    def _checked(self, columns: Sequence[int], allow_empty: bool, is_whole: bool) -> np.ndarray:
+        values = self.any_numbers(columns, columns if is_whole else ())
+        for column in columns:
+            if odd := odd_unit(self._examples[column]):
+                self._refuse_text(column, odd, "is not in the unit of the rest of its column")
+            if doubt := self._convention(column, is_whole)[1]:
+                self._refuse_text(
+                    column,
+                    doubt,
+                    f"is ambiguous, as {value_of(doubt):.12g} or {value_of(doubt, True):.12g}: "
+                    "write numbers with no thousands separator, or with more or fewer decimals",
+                )
+        bad = ~np.isfinite(values).ravel()
         if bad.any():
-            index, which = divmod(int(bad.argmax()), len(columns))
-            column = columns[which]
-            row, cell = self._one(f"SELECT file_row, c{column} FROM cells LIMIT 1 OFFSET {index}")
-            fault = f"{cell[:60]!r} {problem}" if cell else f"the cell {if_empty}"
-            raise InputError(f"row {row}, column {self.header[column]!r}: {fault}")
+            if allow_empty:
+                bad &= ~self._matches(columns, MISSING)
+            if bad.any():
+                index, which = divmod(int(bad.argmax()), len(columns))
+                found = numeral(self.cell(index, columns[which])[1])
+                is_other = found and np.isnan(found.point + found.comma)
+                other = "has another decimal mark than the rest of its column"
+                self.refuse(bad, columns, other if is_other else "is not a finite number")
+        return values
 
-    def _matches(self, columns: Sequence[int], pattern: str) -> np.ndarray:
-        return self._array(f"SELECT {_is(pattern)} FROM {_cells(columns)}")
+    def _convention(self, column: int, is_whole: bool) -> tuple[bool, str | None]:
+        """(whether the column has decimal commas, a cell that is in doubt if nothing decides)."""
+        examples = self._examples[column]
+        if (shown := shows_comma(examples)) is not None:
+            return shown, None
+        doubtful = {c: found for c in examples if (found := numeral(c)) and found.is_doubtful}
+        if not doubtful or column in self._typed:
+            return False, None
+        cell, found = next(iter(doubtful.items()))
+        if is_whole and (fractions := [f for f in doubtful.values() if min(f[:2]) % 1]):
+            return fractions[0].comma > fractions[0].point, None
+        self._find_examples(list(self.header))
+        amounts = [i for i in self.header if self._share_of(i, is_amount) > 0.5]
+        if (shown := shows_comma(c for i in amounts for c in self._examples[i])) is not None:
+            return shown, None
+        if found.unit in ("$", "£"):
+            return False, None
+        # 1.234 beside 987 looks like thousands, and so does 1,234.
+        has_hundreds = any(abs(value_of(c)) >= 100 for c in examples if c not in doubtful)
+        if "," in cell:
+            is_clear = self._separator == "," and (has_hundreds or is_whole)
+            return False, None if is_clear else cell
+        if has_hundreds or (is_whole and self._separator != ","):
+            return False, cell
+        if self._separator == ";" or found.unit:
+            self._remark(column, f"{cell!r} is read with a decimal point, not as thousands")
+        return False, None
 
-    def _one(self, query: str) -> tuple:
-        return self._db.execute(query).fetchall()[0]
+    # Dates
 
-    def _array(self, query: str) -> np.ndarray:
-        (column,) = self._db.execute(query).fetchnumpy().values()
-        return np.asarray(column)
-
-
-def _cells(columns: Sequence[int]) -> str:
-    """SQL for these columns' cells, row by row, as one column `cell`."""
-    names = ", ".join(f"c{column}" for column in columns)
-    return f"(SELECT {names if len(columns) == 1 else f'unnest([{names}])'} AS cell FROM cells)"
-
-
-def _is(pattern: str) -> str:
-    return f"regexp_full_match(cell, '{pattern}')"
-
-
-def listed(names: Sequence[str], limit: int = 12) -> str:
-    """The first few names, for a message."""
-    return ", ".join(repr(name[:40]) for name in names[:limit]) + ", ..." * (len(names) > limit)
+    def _days(self, column: int) -> np.ndarray:
+        days = self._evaluated([column], dates.QUICK_SECONDS) / 86_400
+        if not np.isnan(days).any():
+            return days
+        names, codes = self._labels(f"regexp_replace(c{column}, '{dates.CLOCK}', '')")
+        readings = dates.readings(names)
+        faults = np.isnan(readings) @ np.bincount(codes)
+        days = readings[faults.argmin()][codes]
+        self.refuse(
+            np.isnan(days),
+            [column],
+            "is not a time like the rest: write a number, 2024-01-31 or 2024-01-31 14:05:00",
+        )
+        if not faults.any():
+            self.refuse(
+                (readings[0] != readings[1])[codes],
+                [column],
+                "is not an unambiguous time, as no row shows which is the day: write 2024-01-31",
+            )
+        seconds = self._evaluated([column], dates.SECONDS_OF_DAY)
+        self.refuse(np.isnan(seconds), [column], "has no time of day such as 14:05:00+01:00")
+        return (days * 86_400 + seconds) / 86_400

@@ -1,77 +1,75 @@
-"""Loading a CSV, TSV or Parquet file into a `Sheet`: its dialect, its header and its rows."""
+"""From a file or a data frame to a `Sheet`: its header, and the rows under it."""
 
-import glob
 import os
 import re
-import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.data.cells import counted, listed
 from jaxbandits.data.columns import Columns, argument
+from jaxbandits.data.formats import TOP_ROWS, Grid, Source, file_grid, frame_grid
 from jaxbandits.data.names import folded
-from jaxbandits.data.sheet import TOTAL, Sheet, listed
+from jaxbandits.data.numerals import numeral
+from jaxbandits.data.sheet import Sheet
 
-# Left to itself DuckDB takes '#' for a comment and an apostrophe for a quote, renames duplicate
-# headers, and drops leading rows of another width; padding keeps every row. The separator is
-# sniffed apart, overlooking ragged rows, or else any comma in a TSV file would pass for it.
-# No text stands for NULL, which thus marks the cells that a short row lacks.
-_DIALECT = """header=false, null_padding=true, comment='', quote='"', escape='"'"""
-_SEPARATOR = f"SELECT Delimiter FROM sniff_csv($path, {_DIALECT}, ignore_errors=true)"
-_CSV = f"""read_csv($path, {_DIALECT}, delim=$separator, all_varchar=true, nullstr=chr(1),
-    parallel=false, hive_partitioning=false)"""
-_PARQUET = "read_parquet($path, hive_partitioning=false)"
-_HEADER_SEARCH_ROWS = 50
-Source = str | os.PathLike
+__all__ = ["Source", "open_sheet"]
 
 
 @contextmanager
 def open_sheet(
     source: Source, columns: Columns, expected: Columns | None = None
 ) -> Iterator[Sheet]:
-    """Loads the columns that are needed. Every fault inside the block names the file.
+    """Loads the columns that are needed. Every fault inside the block names the source.
 
     A log or a list of candidates gives `expected` instead. Those columns help to find the header
-    but may be absent. The file may have one column or no rows yet, and `refuse_totals` is left to
-    the caller.
+    but may be absent, and there may be one column or no rows yet.
     """
-    path = Path(source).expanduser()
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    where, keys = path or "the data frame", {folded(n) for _, n in (expected or columns).named()}
+
+    def fit(row: Sequence[str]) -> int:
+        return len(keys & set(map(folded, row)))
+
     try:
-        if not path.is_file():
-            raise InputError("is not a regular file" if path.exists() else "no such file")
         with tempfile.TemporaryDirectory(prefix="jaxbandits-") as scratch:
-            # Logs grow by appending, often from another system, and DuckDB refuses mixed line ends.
-            may_mix = expected is not None and not _is_parquet(path)
-            copy = _copy_with_unix_line_ends(path, Path(scratch)) if may_mix else path
             settings = {"threads": "2", "temp_directory": scratch}
             with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as db:
                 db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-                yield _load(db, copy, columns, expected)
+                grid = file_grid(db, path, Path(scratch), fit) if path else frame_grid(db, source)
+                sheet = _load(db, grid, columns, fit, may_be_list=expected is not None)
+                sheet.origin = f"{path.name} as {grid.form}" if path else f"a frame {grid.form}"
+                yield sheet
     except (InputError, OSError) as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{where}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{where}: is not {error.encoding} throughout: save it as UTF-8"
+        ) from error
     except duckdb.Error as error:
-        raise InputError(f"{path}: {_explain(error)}") from error
+        raise InputError(f"{where}: {_explain(error)}") from error
 
 
 def _load(
-    db: duckdb.DuckDBPyConnection, path: Path, columns: Columns, expected: Columns | None
+    db: duckdb.DuckDBPyConnection,
+    grid: Grid,
+    columns: Columns,
+    fit: Callable[[Sequence[str]], int],
+    may_be_list: bool,
 ) -> Sheet:
-    is_parquet = _is_parquet(path)
-    source = _PARQUET if is_parquet else _CSV
-    file = {"path": glob.escape(str(path.absolute()))}
-    if not path.stat().st_size:
-        raise InputError("is empty")
-    if is_parquet:
-        header_row, names = 0, _parquet_names(db, file)
+    if grid.names is None:
+        top = db.execute(f"{grid.query} LIMIT {TOP_ROWS}", grid.parameters).fetchall()
+        rows = [[(cell or "").strip() for cell in row] for row in top]
+        header_row = _find_header(rows, fit, may_be_list)
+        names, above = rows[header_row - 1], sum(map(any, rows[: header_row - 1]))
     else:
-        file["separator"] = db.execute(_SEPARATOR, file).fetchall()[0][0]
-        top = db.execute(f"FROM {source} LIMIT {_HEADER_SEARCH_ROWS}", file).fetchall()
-        header_row, names = _find_header(top, expected or columns, expected is not None)
-    sheet = Sheet(db, dict(enumerate(names)))
+        header_row, names, above = 0, [name.strip() for name in grid.names], 0
+    sheet = Sheet(db, dict(enumerate(names)), grid.separator, grid.typed)
+    sheet.left_out += [f"{counted(above, 'row')} above the header"] * bool(above)
     wanted = _positions(sheet, columns)
     if columns.form() != "wide":
         sheet.header = {position: names[position] for position in wanted}
@@ -84,11 +82,10 @@ def _load(
     ((sheet.size,),) = db.execute(
         f"""CREATE TABLE cells AS
         SELECT file_row, {kept}, {_any_filled(cells[last + 1 :])} AS too_long,
-               {"false" if is_parquet else f"c{last} IS NULL"} AS too_short,
-               regexp_full_match(c0::VARCHAR, '{TOTAL}') AS is_total
-        FROM (SELECT row_number() OVER () AS file_row, * FROM {source} AS _({",".join(cells)}))
-        WHERE file_row > {header_row} AND {"true" if is_parquet else _any_filled(cells)}""",
-        file,
+               c{last} IS NULL AS too_short
+        FROM (SELECT row_number() OVER () AS file_row, * FROM ({grid.query}))
+        WHERE file_row > {header_row} AND {_any_filled(cells)}""",
+        grid.parameters,
     ).fetchall()
     ((ragged, too_long),) = db.execute(
         "SELECT min(file_row), arg_min(too_long, file_row) FROM cells WHERE too_long OR too_short"
@@ -98,15 +95,14 @@ def _load(
             f"row {ragged} has {'more' if too_long else 'fewer'} cells than the header "
             f"(row {header_row}: {listed(names[: last + 1])})"
         )
-    if expected is None:
-        if not sheet.size:
-            raise InputError("has no rows under its header")
-        sheet.refuse_totals()
     sheet.header = {
         position: name
         for position, name in sheet.header.items()
         if name or (sheet.size and sheet.share(position, "") < 1)
     }
+    sheet.drop_repeated_headers()
+    if not (sheet.size or may_be_list):
+        raise InputError("has no rows under its header")
     return sheet
 
 
@@ -125,54 +121,35 @@ def _positions(sheet: Sheet, columns: Columns) -> list[int]:
     return list(roles)
 
 
-def _find_header(top: list[tuple], wanted: Columns, may_be_list: bool) -> tuple[int, list[str]]:
-    """(row number, names). Above the header, a title fills one cell or lacks the wanted names."""
-    rows = [(row, [(cell or "").strip() for cell in cells]) for row, cells in enumerate(top, 1)]
-    if not any(any(names) for _, names in rows):
+def _find_header(
+    rows: list[list[str]], fit: Callable[[Sequence[str]], int], may_be_list: bool
+) -> int:
+    """Its row number. A title lacks the wanted names, or has fewer than a later row of names."""
+    if not any(map(any, rows)):
         raise InputError("is empty")
-    keys = {folded(name) for _, name in wanted.named()}
-    candidates = [
-        (row, names) for row, names in rows if sum(map(bool, names)) > 1 or folded(names[0]) in keys
-    ]
+    candidates = [i for i, row in enumerate(rows) if sum(map(bool, row)) > 1 or fit(row[:1])]
     if not candidates and may_be_list:
-        return next((row, names) for row, names in rows if any(names))
+        return 1 + next(i for i, row in enumerate(rows) if any(row))
     if not candidates:
         raise InputError(
             "reads as one column: every row needs the same number of cells, "
             "separated by commas, semicolons or tabs"
         )
-    return max(candidates, key=lambda candidate: len(keys & set(map(folded, candidate[1]))))
 
+    def is_all_names(row: list[str]) -> bool:
+        """Whether every column but the first has a name here, and none is a number."""
+        return all(row[i] and numeral(row[i]) is None for i in used[1:])
 
-def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")
-
-
-def _copy_with_unix_line_ends(path: Path, folder: Path) -> Path:
-    copy = folder / "copy.csv"
-    # Latin-1 passes every other byte through unchanged.
-    with (
-        path.open(encoding="latin-1") as old,
-        copy.open("w", encoding="latin-1", newline="") as new,
-    ):
-        shutil.copyfileobj(old, new)
-    return copy
-
-
-def _parquet_names(db: duckdb.DuckDBPyConnection, file: dict[str, str]) -> list[str]:
-    """Top-level column names as stored: a query's own result has duplicates renamed."""
-    schema = db.execute("SELECT name, num_children FROM parquet_schema($path)", file).fetchall()
-    names, nested = [], 0
-    for name, children in schema[1:]:
-        if not nested:
-            names.append(name.strip())
-        nested = max(nested - 1, 0) + (children or 0)
-    return names
+    used = [i for i, column in enumerate(zip(*rows, strict=True)) if any(column)]
+    # Once a row holds mostly numbers, the table has begun.
+    begun = (i for i in candidates if 2 * sum(numeral(c) is not None for c in rows[i]) > len(used))
+    end = next(begun, len(rows))
+    return 1 + max(candidates, key=lambda i: (fit(rows[i]), i < end and is_all_names(rows[i])))
 
 
 def _tidy(cell: str) -> str:
     """SQL for a cell's text, the same whichever system saved it."""
-    return f"coalesce(trim(nfc_normalize(replace({cell}::VARCHAR, e'\\r\\n', e'\\n'))), '')"
+    return f"coalesce(trim(nfc_normalize(replace({cell}, e'\\r\\n', e'\\n'))), '')"
 
 
 def _any_filled(cells: Sequence[str]) -> str:
@@ -182,11 +159,9 @@ def _any_filled(cells: Sequence[str]) -> str:
 def _explain(error: duckdb.Error) -> str:
     """DuckDB's advice runs to a page, about options that users cannot set here."""
     message = str(error)
-    if "not utf-8" in message.lower():
-        return "is not UTF-8 text: save it as CSV in UTF-8, or as Parquet named *.parquet"
     if "when sniffing" in message:
-        return "is not readable as CSV: look for an unclosed or stray quote, or mixed line ends"
+        return "is not readable as CSV: look for an unclosed or stray quote"
     if line := re.search(r"CSV Error on Line: (\d+)", message):
         cause = re.split(r"\s*Possible (?:fixes|Solution)", message)[0].splitlines()[-1]
         return f"line {line[1]}: {cause[:200]}"
-    return message.splitlines()[0]
+    return re.sub(r' in file "[^"]*"', "", message.splitlines()[0])

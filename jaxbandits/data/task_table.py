@@ -15,6 +15,7 @@ from jaxbandits.core.likelihoods.learned_noise import LearnedNoise
 from jaxbandits.data.arrays import as_labels, as_numbers, as_times, refuse_entry
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import connected, hash_numbers, hash_text, scramble
+from jaxbandits.data.names import spelled
 from jaxbandits.data.rewards import RewardRows
 
 
@@ -80,7 +81,7 @@ class TaskTable:
             raise InputError(f"means[:, {is_blank.argmax()}] is an arm that no task observed")
         size, arms = means.shape
         ids = None if names is None else as_labels("names", names, size).values
-        names = tuple(map(str, range(arms) if arm_names is None else arm_names))
+        names = tuple(map(spelled, range(arms) if arm_names is None else arm_names))
         if len(names) != arms:
             raise InputError(f"there are {len(names)} arm names for {arms} arms")
         if arms < 2:

@@ -41,6 +41,7 @@ class TextEncoder:
         identity: A hash of the contents of the configuration, the weights and the tokenizer.
         weights_file: Its `model.safetensors`.
         tokenizer_file: Its `tokenizer.json`.
+        revision: The commit of these files, if they are from the Hub.
         tuned_params: Variables that replace those of the file.
     """
 
@@ -48,6 +49,7 @@ class TextEncoder:
     identity: str
     weights_file: Path
     tokenizer_file: Path
+    revision: str | None = None
     tuned_params: Params | None = None
 
     def with_params(self, params: Params) -> "TextEncoder":
@@ -103,21 +105,26 @@ class TextEncoder:
         return tokenizer
 
 
-def load_encoder(name_or_folder: str | Path = DEFAULT_ENCODER) -> TextEncoder:
+def load_encoder(
+    name_or_folder: str | Path = DEFAULT_ENCODER, revision: str | None = None
+) -> TextEncoder:
     """The DistilBERT in this folder or, if there is none, of this name on the Hugging Face Hub.
 
     Only `config.json`, `model.safetensors` and `tokenizer.json` are read, and none holds code.
+    The Hub is not asked for the files of a `revision` that are already cached.
     """
     # The configuration comes first, so that the wrong kind of model is never downloaded.
-    config_file = _locate(name_or_folder, "config.json")
+    config_file = _locate(name_or_folder, "config.json", revision)
+    # The Hub's cache keeps each commit's files in a folder of its name.
+    revision = None if Path(name_or_folder).expanduser().is_dir() else config_file.parent.name
     network = _read_network(config_file)
-    tokenizer_file = _locate(name_or_folder, "tokenizer.json")
-    weights_file = _locate(name_or_folder, "model.safetensors")
+    tokenizer_file = _locate(name_or_folder, "tokenizer.json", revision)
+    weights_file = _locate(name_or_folder, "model.safetensors", revision)
     identity = hashlib.sha256()
     for path in (config_file, weights_file, tokenizer_file):
         with _reading(path), path.open("rb") as file:
             identity.update(hashlib.file_digest(file, "sha256").digest())
-    return TextEncoder(network, identity.hexdigest(), weights_file, tokenizer_file)
+    return TextEncoder(network, identity.hexdigest(), weights_file, tokenizer_file, revision)
 
 
 def embed_texts(
@@ -180,24 +187,28 @@ def _text_extra(module: str) -> ModuleType:
 
 
 @contextlib.contextmanager
-def _reading(source: str | Path, failure: str = "cannot read") -> Iterator[None]:
+def _reading(
+    source: str | Path, failure: str = "cannot read", also: type[Exception] = OSError
+) -> Iterator[None]:
     """Turns a library's complaint about `source` into one line."""
     try:
         yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, SafetensorError, also) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"{source}: {failure}: {cause}") from error
 
 
-def _locate(name_or_folder: str | Path, filename: str) -> Path:
+def _locate(name_or_folder: str | Path, filename: str, revision: str | None) -> Path:
     folder = Path(name_or_folder).expanduser()
     if folder.is_dir():
         if not (folder / filename).is_file():
             raise InputError(f"{folder}: the encoder's folder has no {filename}")
         return folder / filename
     hub = _text_extra("huggingface_hub")
-    with _reading(name_or_folder, f"not a folder, and cannot fetch its {filename} from the Hub"):
-        return Path(hub.hf_hub_download(str(name_or_folder), filename))
+    failure = f"not a folder, and cannot fetch its {filename} from the Hub"
+    # Which errors come through depends on the HTTP library of the Hub's client.
+    with _reading(name_or_folder, failure, Exception):
+        return Path(hub.hf_hub_download(str(name_or_folder), filename, revision=revision))
 
 
 def _read_network(config_file: Path) -> DistilBert:

@@ -1,9 +1,6 @@
 """From a log of rewards, and a list of candidates, to a `Bandit`."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,32 +8,36 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.likelihoods.base import Reports
 from jaxbandits.core.likelihoods.bernoulli import Binary
 from jaxbandits.core.likelihoods.revenue import Revenue
+from jaxbandits.data.cells import counted
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.data.grouping import Labels
-from jaxbandits.data.names import FRAME_INDEX, ID_NAME, folded
+from jaxbandits.data.names import FRAME_INDEX, ID_NAME, folded, positions_of
 from jaxbandits.data.outcomes import read_outcomes
-from jaxbandits.data.sheet import TOTAL, Sheet
+from jaxbandits.data.sheet import Sheet
 from jaxbandits.data.sources import Source, open_sheet
+from jaxbandits.data.totals import amounts, drop_total_rows, drop_totals_of_outcomes
+from jaxbandits.data.wide import only_arms
 from jaxbandits.live.bandit import Bandit
 from jaxbandits.live.log_columns import expected_columns, found_columns
 
 
-def read_candidates(bandit: Bandit, path: Source, overrides: Columns) -> list[str]:
+def read_candidates(bandit: Bandit, source: Source, overrides: Columns) -> list[str]:
     """The names of the arms on offer."""
-    return candidates_and_notes(bandit, path, overrides)[0]
+    return candidates_and_notes(bandit, source, overrides)[0]
 
 
 def candidates_and_notes(
-    bandit: Bandit, path: Source, overrides: Columns
+    bandit: Bandit, source: Source, overrides: Columns
 ) -> tuple[list[str], list[str]]:
     """The names of the arms on offer, and notes. Under a prior over items, they join the bandit."""
     columns = expected_columns(bandit.model.encoding, overrides)
-    with _open(bandit, path, columns) as sheet:
+    with open_sheet(source, Columns(), expected=columns) as sheet:
         arm = sheet.find(columns.arm or "", "arm")
         if not sheet.size:
             raise InputError("lists no arms")
-        labels = sheet.labels(arm)
+        drop_total_rows(sheet, arm, amounts(sheet, but=arm), keep=bandit.arms)
+        labels = _arm_names(bandit, sheet, arm, columns)
         sheet.refuse(labels.repeats(), [arm], "is listed twice")
         _admit(bandit, sheet, arm, labels, columns)
         return labels.names[labels.codes].tolist(), list(sheet.notes)
@@ -44,43 +45,45 @@ def candidates_and_notes(
 
 def read_log(
     bandit: Bandit,
-    path: Source,
+    source: Source,
     overrides: Columns,
     task: str | None = None,
     window: float | None = None,
 ) -> list[str]:
     """Reports a log's pulls to the bandit, with any items that it lacks, and returns notes."""
     columns = expected_columns(bandit.model.encoding, overrides)
-    with _open(bandit, path, columns) as sheet:
+    with open_sheet(source, Columns(), expected=columns) as sheet:
         columns = found_columns(sheet, columns, overrides, set(bandit.arms))
         if bandit.half_life and columns.time is None:
             raise InputError("`half_life` needs `columns.time`")
-        names_arms = not set(bandit.arms).isdisjoint(sheet.header.values())
+        names_arms = (positions_of(sheet.header.values(), bandit.arms) >= 0).any()
         is_wide = names_arms and not sheet.has(columns.arm)
         needed = ["task", "time"] + (
             [] if is_wide else ["arm", "reward", "successes", "total", "trials"]
         )
         found = {role: sheet.find(name, role) for role, name in columns.named() if role in needed}
         if not sheet.size:
-            return []
-        rows = _rows_of_task(sheet, columns, task)
-        times = sheet.times(found["time"]) if columns.time else None
+            return list(sheet.notes)
         if not is_wide:
-            return _report_long(bandit, sheet, columns, rows, times, window)
-        if window is not None or sheet.has(columns.trials):
+            drop_totals_of_outcomes(sheet, replace(columns, task=None), keep=bandit.arms)
+        elif window is not None or sheet.has(columns.trials):
             raise InputError(
                 "a log with a column per arm takes no trials and no `conversion_window`"
             )
-        _report_wide(bandit, sheet, columns, rows, times)
-        return []
+        arms = _wide_arms(bandit, sheet, columns) if is_wide else {}
+        rows = _rows_of_task(sheet, columns, task)
+        times = sheet.times(found["time"]) if columns.time else None
+        if is_wide:
+            _report_wide(bandit, sheet, arms, rows, times)
+        else:
+            _report_long(bandit, sheet, columns, rows, times, window)
+        return list(sheet.notes)
 
 
-@contextmanager
-def _open(bandit: Bandit, path: Source, columns: Columns) -> Iterator[Sheet]:
-    with open_sheet(Path(path).expanduser(), Columns(), expected=columns) as sheet:
-        if not any(re.fullmatch(TOTAL, name) for name in bandit.arms):  # An arm may be "average".
-            sheet.refuse_totals()
-        yield sheet
+def _arm_names(bandit: Bandit, sheet: Sheet, arm: int, columns: Columns) -> Labels:
+    """Spelled as the bandit has them. Headlines that differ in their capitals are different."""
+    is_text = bandit.model.encoding.text is not None and columns.text == columns.arm
+    return sheet.labels(arm) if is_text and not bandit.arms else sheet.names(arm, bandit.arms)
 
 
 def _rows_of_task(sheet: Sheet, columns: Columns, task: str | None) -> np.ndarray:
@@ -95,7 +98,9 @@ def _rows_of_task(sheet: Sheet, columns: Columns, task: str | None) -> np.ndarra
             f"column {columns.task!r} holds {len(names):,} tasks, such as {names[0]!r}: "
             "pick one with `task`, or pool them with an empty `columns.task`"
         )
-    return (alike == folded(names[0] if task is None else task))[codes]
+    rows = (alike == folded(names[0] if task is None else task))[codes]
+    sheet.left_out += [f"{counted(np.sum(~rows), 'row')} of other tasks"] * (not rows.all())
+    return rows
 
 
 def _report_long(
@@ -105,9 +110,9 @@ def _report_long(
     rows: np.ndarray,
     times: np.ndarray | None,
     window: float | None,
-) -> list[str]:
+) -> None:
     arm, encoding = sheet.find(columns.arm or ""), bandit.model.encoding
-    names, codes = labels = sheet.labels(arm)
+    names, codes = labels = _arm_names(bandit, sheet, arm, columns)
     _admit(bandit, sheet, arm, labels, columns, rows)
     outcomes = read_outcomes(sheet, columns, times, window)
     (totals, trials, *_), likelihood = outcomes.reports, encoding.likelihood
@@ -121,12 +126,11 @@ def _report_long(
     if columns.reward and columns.trials:
         _refuse_totals_as_means(encoding, outcomes.reports, columns.reward)
 
-    notes = []
     if window is None and isinstance(likelihood, Binary | Revenue):
         owner = np.where(rows, codes, len(names))
         is_held = outcomes.only_successes(owner, isinstance(likelihood, Binary))
         totals[is_held[owner]] = np.nan
-        notes += [
+        sheet.remarks += [
             f"Only the successes of {name!r} are filled in, so all its rows count as pending. "
             "Write 0 for the others, or give a conversion window."
             for name in names[np.flatnonzero(is_held[: len(names)])]
@@ -142,17 +146,16 @@ def _report_long(
         squares=reports.squares,
     )
 
-    def by_arm(amounts: np.ndarray) -> dict[str, int]:
+    def by_arm(pulls: np.ndarray) -> dict[str, int]:
         return {
             name: int(count)
-            for name, count in zip(names, np.bincount(codes, amounts), strict=True)
+            for name, count in zip(names, np.bincount(codes, pulls), strict=True)
             if count
         }
 
     for name, count in by_arm(trials * (rows & outcomes.failed)).items():
         bandit.fail(name, count)
     bandit.add_pending(by_arm(trials * awaited), by_arm(_overdue(codes, done, awaited, times)))
-    return notes
 
 
 def _overdue(
@@ -182,23 +185,29 @@ def _refuse_totals_as_means(encoding: Encoding, reports: Reports, name: str) -> 
         )
 
 
-def _report_wide(
-    bandit: Bandit, sheet: Sheet, columns: Columns, rows: np.ndarray, times: np.ndarray | None
-) -> None:
-    """Each filled cell of a column named after an arm is one reward."""
-    others = {sheet.find(name) for _, name in columns.named() if sheet.has(name)}
-    known = set(bandit.arms)
+def _wide_arms(bandit: Bandit, sheet: Sheet, columns: Columns) -> dict[int, str]:
+    """The arm of each column that holds rewards."""
+    known, others = bandit.arms, {sheet.find(n) for _, n in columns.named() if sheet.has(n)}
+    found = dict(zip(sheet.header, positions_of(sheet.header.values(), known), strict=True))
     others |= {
         column
         for column, name in sheet.header.items()
-        if name not in known and (FRAME_INDEX.fullmatch(name) or ID_NAME.fullmatch(name))
+        if found[column] < 0 and (FRAME_INDEX.fullmatch(name) or ID_NAME.fullmatch(name))
     }
     arms = [column for column in sheet.header if column not in others]
-    if unknown := [sheet.header[column] for column in arms if sheet.header[column] not in known]:
+    arms = only_arms(sheet, arms, min(others or arms), known)
+    if unknown := [sheet.header[column] for column in arms if found[column] < 0]:
         raise InputError(f"column {unknown[0]!r} is not an arm that the prior knows")
-    rewards = sheet.numbers(arms, allow_empty=True)
+    return {column: known[found[column]] for column in arms}
+
+
+def _report_wide(
+    bandit: Bandit, sheet: Sheet, arms: dict[int, str], rows: np.ndarray, times: np.ndarray | None
+) -> None:
+    """Each filled cell of a column named after an arm is one reward."""
+    rewards = sheet.numbers(list(arms), allow_empty=True)
     row, column = np.nonzero(~np.isnan(rewards) & rows[:, None])
-    names = [sheet.header[arms[index]] for index in column]
+    names = np.array(list(arms.values()), object)[column]
     bandit.update_totals(
         names, rewards[row, column], 1, times=None if times is None else times[row]
     )

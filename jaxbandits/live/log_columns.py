@@ -6,15 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.data.cells import listed
 from jaxbandits.data.columns import Columns, argument
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.data.names import folded
-from jaxbandits.data.sheet import Sheet, listed
+from jaxbandits.data.sheet import Sheet
 
 _TRIALS = r"n|counts?|pulls|samples|sessions|users|views|visitors|visits|impressions"
 _TASKS = r"(task|shop|store|site|test|experiment|data ?set|market|tenant)s?([ _]?(id|name))?"
 _TIMES = r"date|day|hour|week|month|period|timestamp"
-_DATE = r"\d{1,4}[-/]\d\d?([-/]\d{1,4}\b.*)?|\d\d?\.\d\d?\.\d{4}\b.*"
 
 
 def expected_columns(encoding: Encoding, overrides: Columns) -> Columns:
@@ -45,11 +45,8 @@ def found_columns(
     A role that an override names, or drops with an empty name, is left as it is.
     """
     taken = {folded(name) for role, name in columns.named() if role not in ("group", "context")}
-    spare = {
-        i: name
-        for i, name in sheet.header.items()
-        if folded(name) not in taken and name not in arms
-    }
+    taken |= set(map(folded, arms))
+    spare = {i: name for i, name in sheet.header.items() if folded(name) not in taken}
 
     def named(pattern: str) -> list[str]:
         return [name for name in spare.values() if re.fullmatch(pattern, folded(name))]
@@ -66,7 +63,7 @@ def found_columns(
         tasks = [*group, *named(_TASKS)]
         columns = replace(columns, task=next(iter(tasks), None))
     if overrides.time is None and not sheet.has(columns.time):
-        times = [name for i, name in spare.items() if sheet.size and sheet.share(i, _DATE) == 1]
+        times = [name for i, name in spare.items() if sheet.is_dates(i)]
         times = times or named(_TIMES)
         if len(times) > 1:
             raise InputError(

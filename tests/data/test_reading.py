@@ -209,11 +209,11 @@ def test_paths_and_names_are_only_text(read, tmp_path):
     [
         ("", WIDE, "is empty"),
         ("task,a,b\n", WIDE, "no rows"),
-        ("task,a,b\né,1,2\n".encode("cp1252"), WIDE, "not UTF-8"),
-        ('task,a,b\n"x,1,2\ny,3,4\n', WIDE, "quote"),
+        (bytes(range(256)), WIDE, "is not text"),
+        ('task,a,b\n"x, y",1,2\n"z,3,4\n', WIDE, "quote"),
         (CLEAN + "z,1,2,3\n", WIDE, "row 4 has more cells"),
         (CLEAN + "z,1\nw,1,2\n", WIDE, "row 4 has fewer cells"),
-        (CLEAN + "Total,1,-1\n", WIDE, "row 4 looks like a row of totals"),
+        (CLEAN + "Total,9,-7\n", WIDE, "row 4 looks like a row of totals"),
         (CLEAN + "z,,NA\n", WIDE, "row 4, column 'a': the cell is empty, like every arm"),
         ("task,a,notes,b\nx,1,,2\ny,3,NA,4\n", WIDE, "column 'notes' has no values"),
         ("task,a,region\nx,1,NA\ny,3,NA\nz,2,EU\n", WIDE, "'EU' is not a finite number"),
@@ -253,7 +253,7 @@ def test_paths_and_names_are_only_text(read, tmp_path):
             "'4' is impossible",
         ),
         ("item,clicks,views\na,0,0\n", COUNTS, "too little data"),
-        ("s,n,x\n1,2,$3\n", Columns(successes="s", trials="n", features=("x",)), "'$3' is not"),
+        ("task,a,b\nx,5%,1\ny,0.2,3\n", WIDE, "is not in the unit of the rest"),
     ],
 )
 def test_a_fault_is_one_line_that_names_the_file_and_the_cause(read, content, columns, message):
@@ -290,7 +290,7 @@ def test_upworthy(shared_data):
             arm="headline", group="clickability_test_id", successes="clicks", trials="impressions"
         ),
     )
-    assert len(set(table.names)) == 12_373  # 14 more differ only in the spaces around them.
+    assert len(set(table.names)) == 12_353  # 34 more differ only in case or spacing.
     assert table.trials.sum() == 81_024_151
     assert len(set(table.group)) == 4873
 
@@ -310,9 +310,10 @@ def test_rows_that_are_left_out_are_counted_with_their_reasons(read, tmp_path):
     table = read_table(tmp_path / "late.csv", replace(LOG, time="day"), conversion_window=5)
     assert (table.successes.tolist(), table.trials.tolist()) == ([3], [20])
     assert table.notes == (
+        "Read late.csv as text with commas in ASCII: 23 rows, 3 columns.",
         "Left out 2 of 23 rows: still within the conversion window.",
         "Left out 1 of 23 rows: the pull failed.",
     )
-    assert read("arm,reward\na,1\na,0\na,\n", LOG).notes == (
+    assert read("arm,reward\na,1\na,0\na,\n", LOG).notes[1:] == (
         "Left out 1 of 3 rows: no reward yet.",
     )

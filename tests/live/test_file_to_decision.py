@@ -99,9 +99,9 @@ def test_items_with_text(write, random, monkeypatch):
     def embed(texts, encoder, progress):
         return np.array([["cats" in t, zlib.crc32(t.encode()) % 7] for t in texts], np.float32)
 
-    encoder = SimpleNamespace(identity="first")
+    encoder = SimpleNamespace(identity="first", revision=None)
     monkeypatch.setattr("jaxbandits.data.encoding.embed_texts", embed)
-    monkeypatch.setattr("jaxbandits.data.encoding.load_encoder", lambda name: encoder)
+    monkeypatch.setattr("jaxbandits.data.encoding.load_encoder", lambda *_: encoder)
     topics = {"cats": 0.3, "tax": 0.1}
     rows = (
         [f"{i} facts on {topic}", random.binomial(500, rate), 500]
