@@ -60,3 +60,10 @@ def paired_difference(
     )
     margin = special.stdtrit(units - 1, 1 - 0.025 / among) * stderr
     return float(mean), float(mean - margin), float(mean + margin)
+
+
+def paired_ratio(first: Results, second: Results) -> Estimate:
+    """The first's mean final regret over the second's on the same runs, by the delta method."""
+    above, below = first.regret[:, -1], second.regret[:, -1]
+    ratio = above.mean() / below.mean()
+    return estimate(ratio + (above - ratio * below) / below.mean(), first.sources)

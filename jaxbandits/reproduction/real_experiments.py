@@ -15,7 +15,7 @@ from jaxbandits.data.sources import open_sheet
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.upworthy import read_upworthy_tests
 from jaxbandits.evaluation import plotting
-from jaxbandits.evaluation.estimates import estimate
+from jaxbandits.evaluation.estimates import estimate, paired_ratio
 from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.reports import Row
 from jaxbandits.priors.catalog import BEST
@@ -66,10 +66,12 @@ def _row(case: str, measure: str, values: np.ndarray, sources: np.ndarray | None
 
 
 def _ratio(case: str, measure: str, ours: Results, theirs: Results) -> Row:
-    """Of two final regrets on the same tasks, with its standard error by the delta method."""
-    first, second = ours.regret[:, -1], theirs.regret[:, -1]
-    ratio = first.mean() / second.mean()
-    return _row(case, measure, ratio + (first - ratio * second) / second.mean(), ours.sources)
+    ratio = paired_ratio(ours, theirs)
+    return {
+        **_row(case, measure, ours.regret[:, -1]),
+        "value": float(ratio.mean),
+        "stderr": float(ratio.stderr),
+    }
 
 
 def _horizon(workspace: Workspace) -> int:

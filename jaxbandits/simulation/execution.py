@@ -27,7 +27,7 @@ _FEWEST_RUNS_IN_LANES = 12
 _MOST_ARMS_IN_LANES = 30  # More fill vectors well enough by themselves.
 # The most runs in a chunk, and the most bytes of their states. More fall out of a CPU's cache.
 _LANE_CHUNK = (512, 2**17 + 2**15)
-_CPU_CHUNK = (128, 2**23)
+_CPU_CHUNK = (128, 2**20 + 2**18)
 _ACCELERATOR_CHUNK = (2**16, 2**28)
 _FIRST_STRETCH = 4  # Rounds. Later ones are sized by time.
 _STRETCH_SECONDS = 0.7

@@ -1,5 +1,7 @@
 """What every likelihood must do, and one from outside the package."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -162,10 +164,21 @@ def test_a_new_likelihood_reaches_runs_files_and_live_decisions(tmp_path):
     widths = [row["high"] - row["low"] for row in bandit.summary()]
     assert_allclose(widths, 2 * 1.645 * np.array([0.5, 4]) / 2000**0.5, rtol=0.05)
 
-    problem = HeldOutItems(Spread(), model.examples, 2)
+    problem = HeldOutItems(Spread(), jb.ItemHistory.of([1.0, 2.0], [1, 1], is_binary=False), 2)
     _, state = jb.play(
         jb.Thompson(model.prior), problem, problem.sample(KEY), jb.run_keys(KEY, 0), 3000
     )
     (squares,), count = state.evidence.seen.further, state.evidence.count
     noise = (squares - count * state.evidence.mean**2).sum() / 3000
     assert noise == pytest.approx(9, rel=4.5 * (2 / 3000) ** 0.5)
+
+
+@pytest.mark.parametrize(("repeats", "ratio"), [(1, 1.0), (9, 0.8), (9, 4.0), (40, 1.1), (40, 0.2)])
+def test_the_stated_noise_is_kept_as_far_as_bayes_rule_keeps_it(repeats, ratio):
+    squares, shape = repeats * ratio, 1 + repeats / 2
+    log_factor = math.lgamma(shape) - shape * np.log1p(squares / 2) + squares / 2
+    another = 1 / (1 + np.exp(2 - log_factor))
+    count = np.float64(repeats + 1)
+    seen = jb.Seen(np.float64(0), count, (count, count, np.float64(0), np.float64(4 * squares)))
+    expected = 4 * (1 - another + another * (1 + squares / 2) / shape)
+    assert jb.LearnedNoise(2.0).normal(seen)[1] ** 2 == pytest.approx(expected, rel=0.01)

@@ -196,8 +196,7 @@ def test_structure_is_learned_through_noise_and_holes(learned, two_kinds):
 @pytest.mark.parametrize("shift", [-5.0, 1.0, 50.0])
 def test_a_wrong_prior_is_survived(learned, two_kinds, shift):
     problem = Altered(0.1, two_kinds.problem, jnp.array([0, 3, 1, 4, 2, 5]), shift)
-    widened = jb.fit_gaussian_mixture(KEY, two_kinds.history, 0.1).with_wide_components()
-    for prior in (learned, widened):
+    for prior in (learned, jb.train_model(two_kinds, "neighbours").prior):
         results = jb.simulate(KEY, jb.Gittins(prior, 400), problem, horizon=400, runs=40)
         assert results.regret[:, -1].mean() < 10  # An even split loses 130.
 

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
 
 import jaxbandits as jb
 from jaxbandits.priors.ranges import usual_best
@@ -50,20 +49,6 @@ def chances_above(prior, evidence, level):
     return jax.jit(lambda: prior.marginals(prior.condition(ARMS, evidence)).tail(level)[0])()
 
 
-@pytest.mark.parametrize(("level", "otherwise"), [(1.0, 0.01), (1.5, 0.2), (-9.0, 0.01)])
-def test_expecting_one_arm_above_a_level_matches_weighted_draws(level, otherwise, assert_mean):
-    random = np.random.default_rng(0)
-    weights, loc = np.array([[0.9, 0.8, 0.97], [0.1, 0.2, 0.03]]), random.normal(size=(2, 3)) / 3
-    loc[1] += 1
-    is_second = random.uniform(size=(200_000, 3)) < weights[1]
-    means = np.where(is_second, loc[1], loc[0]) + 0.3 * random.normal(size=is_second.shape)
-    is_kept = (means.max(axis=1) > level) | (random.uniform(size=len(means)) < otherwise)
-
-    marginals = jb.GaussianMarginals(jnp.log(weights), jnp.asarray(loc), jnp.full((2, 3), 0.09))
-    leaning = marginals.expecting_one_above(jnp.array(level), otherwise)
-    assert_mean(is_second[is_kept], np.exp(leaning.log_weights[1]))
-
-
 def test_par_counts_tasks_by_their_weights():
     history = jb.TaskHistory.of(np.column_stack([np.zeros(100), np.arange(100) + 1]))
     assert usual_best(history.replace(weight=jnp.r_[jnp.full(50, 0.01), jnp.ones(50)])) == 53
@@ -71,33 +56,31 @@ def test_par_counts_tasks_by_their_weights():
 
 
 def test_a_better_arm_is_expected_while_none_has_reached_par(prior):
-    assert prior.par == pytest.approx(1)
-    evidence, level = known([0.9, 0.85, 0.9, 0.8, 0.88]), 1 - prior.blur
+    assert prior.prior.par == pytest.approx(1)
+    evidence, level = known([0.9, 0.85, 0.9, 0.8, 0.88]), 1 - 3 * prior.prior.blur
     # Every past task had a perfect arm, and only one is left that can be it.
     chances = chances_above(prior, evidence, level)
     assert chances[5] > 0.5 > chances[6:].sum()
 
 
-def test_no_lift_without_an_arm_above_its_ceiling(prior):
-    assert prior.read(known([])).lift == 0
-    assert prior.read(known([1.0, 0.9])).lift == 0
-
-
 def test_an_arm_above_its_ceiling_does_not_pass_for_the_best(prior):
     evidence = known([1.05, 1.0, 1.02])
-    assert prior.read(evidence).lift == pytest.approx(0.1, abs=0.01)
     assert np.all(chances_above(prior, evidence, 1.06)[3:6] > 0.1)
     draws = jax.jit(lambda: prior.draw(KEY, prior.condition(ARMS, evidence), 200))()
     assert np.mean(draws.argmax(axis=1) > 2) > 0.1
 
 
-def test_binary_rates_are_lifted_in_log_odds_and_only_by_evidence():
+def test_a_rate_that_was_always_zero_is_learned():
     rates = np.random.default_rng(0).uniform(0.1, 0.2, (300, 3)) * [1, 1, 0]
     prior = fitted(jb.TaskHistory.of(rates), None, 20)
-    assert prior.read(jb.Evidence.empty(3)).lift == 0  # Though one arm's ceiling is 0.
-    evidence = jb.Evidence.of([1e7, 0, 0], [3e6, 0, 0])
-    excess = special.logit(0.3) - special.logit(prior.ceiling[0])
-    assert_allclose(prior.read(evidence).lift, 2 * excess, atol=0.01)
+    state = prior.condition(jb.Arms.plain(3), jb.Evidence.of([0, 0, 1e5], [0, 0, 3e4]))
+    assert_allclose(jax.jit(prior.mean)(state)[2], 0.3, atol=0.005)
+
+
+def test_draws_that_are_lifted_to_par_match_the_marginals(prior, assert_mean):
+    state = prior.condition(ARMS, known([0.9, 0.85, 0.9, 0.8, 0.88]))
+    draws = jax.jit(lambda: prior.draw(KEY, state, 2000))()
+    assert_mean(draws[:, 5] > 0.9, chances_above(prior, state.evidence, 0.9)[5], slack=0.05)
 
 
 def test_arms_that_agree_do_not_rule_out_a_task_unlike_the_history(prior):

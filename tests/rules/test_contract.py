@@ -23,7 +23,7 @@ ROUNDS, RUNS = 12, 3
 KEY = jax.random.key(0)
 DEAF_BY_DESIGN = ("even_split", "historical_best")
 # These have no likelihood to fall back on, so they must be trained to heed rewards.
-STEPS = {"dpt": 300, "transformer": 150, "ensemble": 200}
+STEPS = {"evidence_diffusion": 200, "dpt": 300, "transformer": 150, "ensemble": 200}
 
 
 @functools.cache
@@ -173,3 +173,38 @@ def test_every_prior_survives_its_model_file(name, tmp_path):
     jb.save_model(tmp_path / name, model)
     loaded = jb.load_model(tmp_path / name)
     chex.assert_trees_all_equal((loaded.prior, loaded.examples), (model.prior, examples))
+
+
+def suits(kind, name):
+    return PRIORS[name].suits.covers(KINDS.get(kind, jb.Kind(jb.Form.ITEMS, jb.GaussianLikelihood)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *((k, name) for k in ("tasks", "items", "real items") for name in PRIORS if suits(k, name)),
+        ("binary tasks", "evidence_diffusion"),
+    ],
+)
+def test_a_priors_draws_follow_its_marginals(kind, name, assert_mean):
+    learner(kind).train_steps = STEPS.get(name, 2)
+    prior, problem = learner(kind).learn(name).prior, studies()[kind].problem
+    if not (isinstance(prior, jb.Prior) and prior.provides("marginals")):
+        with pytest.raises((jb.InputError, AttributeError)):
+            jb.Gittins(prior).scores(KEY, None)
+        return
+
+    @jax.jit
+    def measure(prior):
+        task = problem.sample(KEY)
+        state = prior.condition(task.arms)
+        for arm in (0, 0, 3):
+            state = prior.update(state, arm, problem.reward(jax.random.key(arm), task.means[arm]))
+        marginals, draws = prior.marginals(state), prior.draw(KEY, state, 2000)
+        return draws, marginals.mean, marginals.variance, jax.vmap(marginals.tail)(draws)[0]
+
+    draws, mean, variance, above = measure(prior)
+    # Some marginals have summarised shapes, and a network only approximates its own.
+    assert_mean((draws - mean) / variance**0.5, 0, slack=0.05)
+    for share in (0.05, 0.5, 0.95):
+        assert_mean(above < share, share, slack=0.03)
