@@ -37,6 +37,7 @@ class Cells:
         self.left_out: list[str] = []
         self.remarks: list[str] = []
         self._examples: dict[int, Counter[str]] = {}
+        self._texts: dict[int, Labels] = {}
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -62,7 +63,9 @@ class Cells:
 
     def labels(self, column: int, *, allow_empty: bool = False) -> Labels:
         """The column as text, exactly as written."""
-        labels = self._labels(f"c{column}")
+        if column not in self._texts:
+            self._texts[column] = self._labels(f"c{column}")
+        labels = self._texts[column]
         if not allow_empty and labels.names[0] == "":
             self.refuse(labels.codes == 0, [column], "")
         return labels
@@ -76,8 +79,10 @@ class Cells:
         file_rows = self._array("SELECT file_row FROM cells")[rows]
         self._delete("file_row IN (SELECT unnest(?))", [file_rows.tolist()], what)
 
-    def drop_repeated_headers(self) -> None:
-        """Leaves out those of files that were joined end to end."""
+    def drop_stray_lines(self) -> None:
+        """Leaves out closing remarks, and the headers of files that were joined end to end."""
+        last_row = "(SELECT max(file_row) FROM cells WHERE NOT is_remark)"
+        self._delete(f"is_remark AND file_row > {last_row}", [], "below the table")
         if len(first := dict(itertools.islice(self.header.items(), 8))) > 1:
             condition = " AND ".join(f"ltrim(c{i}, chr(65279)) = ?" for i in first)
             self._delete(condition, list(first.values()), "repeating the header")
@@ -160,7 +165,7 @@ class Cells:
             0
         ]
         if count:
-            self.size, self._examples = self.size - count, {}
+            self.size, self._examples, self._texts = self.size - count, {}, {}
             self.left_out.append(f"{counted(count, 'row')} {what}")
 
     def _remark(self, column: int, remark: str) -> None:

@@ -139,10 +139,10 @@ def _delimited(db: duckdb.DuckDBPyConnection, path: Path) -> Grid:
         separator = (dialect and dialect.delimiter) or ","
         file.seek(0)
         quoted = {line.count(separator) for line in file if '"' in line}
-    widths = [line.count(separator) for line in top]
+    widths = {len(next(csv.reader([line[:_SAMPLE]], delimiter=separator))) - 1 for line in top}
     # Where each line with a quote is a whole row as it stands, no quote protects a separator or a
     # line break, and a stray one must not swallow the rows up to the next.
-    is_literal = bool(quoted) and quoted == {max(widths, key=widths.count, default=0)} != {0}
+    is_literal = len(quoted) == 1 and quoted <= widths - {0}
     grid = _csv(db, path, separator, is_literal)
     return grid._replace(form=f"text with {_SEPARATORS[separator]}")
 

@@ -23,8 +23,9 @@ _STRAIGHT = str.maketrans("\u2212\u2013\u2019", "--'")
 
 
 def _convention(mark: str, group: str) -> re.Pattern:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"  # Or in lakhs.
-    return re.compile(rf"({grouped}|\d*)(?:[{mark}](\d*))?([eE][-+]?\d+)?")
+    thousands = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+"
+    lakhs = r"[1-9]\d?(?:,\d\d)+,\d{3}" if group == "," else thousands
+    return re.compile(rf"({thousands}|{lakhs}|\d*)(?:[{mark}](\d*))?([eE][-+]?\d+)?")
 
 
 _CONVENTIONS = _convention(".", ","), _convention(",", ".")

@@ -23,6 +23,7 @@ from jaxbandits.data.numerals import (
 )
 
 _FAILED = r"(?i)failed|error|crash(ed)?|timeout|timed out"
+_LIKE_NUMBER = re.compile(r"\W*\d|#|[-+]?inf(inity)?$", re.IGNORECASE)
 _PLAIN = r"[-+]?\d*[{}]?\d+([eE][-+]?\d+)?"
 
 
@@ -122,7 +123,7 @@ class Sheet(Cells):
         is_numeric = self._share_of(column, numeral) >= 0.9 * filled or are_flags(examples)
         if is_numeric and not is_code and not (has_words and odd_unit(examples)):
             return self.numbers([column], allow_empty=True)[:, 0]
-        if self._share_of(column, lambda cell: re.match(r"\W*\d", cell)) >= filled / 4:
+        if self._share_of(column, _LIKE_NUMBER.match) >= filled / 4:
             words = (c for c in examples if not (numeral(c) or is_missing(c)))
             cause = next(words, None) or odd_unit(examples) or min(filter(numeral, examples))
             self._remark(column, f"it is read as categories, since it holds {cause[:60]!r}")
@@ -131,9 +132,17 @@ class Sheet(Cells):
     def is_text(self, column: int) -> bool:
         """Whether most of the column is neither a number nor missing, and none has a fraction."""
         share = self._share_of(column, lambda cell: is_amount(cell) or is_missing(cell))
+        filled = [cell for cell in self._examples[column] if not is_missing(cell)]
+        has_fraction = any(is_amount(cell) and value_of(cell) % 1 != 0 for cell in filled)
+        has_one_unit = all(map(numeral, filled)) and not odd_unit(filled)
+        are_values = has_fraction or has_one_unit or (self.size > 2 and are_flags(filled))
+        return share < 0.5 and not are_values
+
+    def is_words(self, column: int) -> bool:
+        """Whether the column has filled cells, and none of them begins like a number."""
+        words = self._share_of(column, lambda cell: not is_missing(cell))
         examples = self._examples[column]
-        has_fraction = any(is_amount(cell) and value_of(cell) % 1 != 0 for cell in examples)
-        return share < 0.5 and not has_fraction and not (self.size > 2 and are_flags(examples))
+        return words > 0 and not are_flags(examples) and not any(map(_LIKE_NUMBER.match, examples))
 
     def is_dates(self, column: int) -> bool:
         """Whether the column starts with nothing but dates."""

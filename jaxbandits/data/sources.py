@@ -14,7 +14,7 @@ from jaxbandits.data.cells import counted, listed
 from jaxbandits.data.columns import Columns, argument
 from jaxbandits.data.formats import TOP_ROWS, Grid, Source, file_grid, frame_grid
 from jaxbandits.data.names import folded
-from jaxbandits.data.numerals import numeral
+from jaxbandits.data.numerals import is_amount
 from jaxbandits.data.sheet import Sheet
 
 __all__ = ["Source", "open_sheet"]
@@ -78,15 +78,16 @@ def _load(
     db.execute(f"SET memory_limit = '{400 + 2 * len(sheet.header)}MB'")
     cells = [f"c{position}" for position in range(len(names))]
     last = max((position for position, name in enumerate(names) if name), default=0)
-    kept = ", ".join(f"{_tidy(cells[i])} AS {cells[i]}" for i in sheet.header)
+    kept = ", ".join(f"{_tidy(cells[i], grid)} AS {cells[i]}" for i in sheet.header)
     ((sheet.size,),) = db.execute(
         f"""CREATE TABLE cells AS
         SELECT file_row, {kept}, {_any_filled(cells[last + 1 :])} AS too_long,
-               c{last} IS NULL AS too_short
+               c{last} IS NULL AS too_short, {"c1 IS NULL" if last else "false"} AS is_remark
         FROM (SELECT row_number() OVER () AS file_row, * FROM ({grid.query}))
         WHERE file_row > {header_row} AND {_any_filled(cells)}""",
         grid.parameters,
     ).fetchall()
+    sheet.drop_stray_lines()
     ((ragged, too_long),) = db.execute(
         "SELECT min(file_row), arg_min(too_long, file_row) FROM cells WHERE too_long OR too_short"
     ).fetchall()
@@ -100,7 +101,6 @@ def _load(
         for position, name in sheet.header.items()
         if name or (sheet.size and sheet.share(position, "") < 1)
     }
-    sheet.drop_repeated_headers()
     if not (sheet.size or may_be_list):
         raise InputError("has no rows under its header")
     return sheet
@@ -137,19 +137,22 @@ def _find_header(
         )
 
     def is_all_names(row: list[str]) -> bool:
-        """Whether every column but the first has a name here, and none is a number."""
-        return all(row[i] and numeral(row[i]) is None for i in used[1:])
+        """Whether every column but the first has a name here, and few are numbers."""
+        return all(row[i] for i in used[1:]) and 2 * numbers(row) < len(used)
+
+    def numbers(row: list[str]) -> int:
+        return sum(map(is_amount, row))
 
     used = [i for i, column in enumerate(zip(*rows, strict=True)) if any(column)]
     # Once a row holds mostly numbers, the table has begun.
-    begun = (i for i in candidates if 2 * sum(numeral(c) is not None for c in rows[i]) > len(used))
-    end = next(begun, len(rows))
+    end = next((i for i in candidates if 2 * numbers(rows[i]) > len(used)), len(rows))
     return 1 + max(candidates, key=lambda i: (fit(rows[i]), i < end and is_all_names(rows[i])))
 
 
-def _tidy(cell: str) -> str:
+def _tidy(cell: str, grid: Grid) -> str:
     """SQL for a cell's text, the same whichever system saved it."""
-    return f"coalesce(trim(nfc_normalize(replace({cell}, e'\\r\\n', e'\\n'))), '')"
+    text = cell if grid.separator else f"replace({cell}, e'\\r\\n', e'\\n')"
+    return f"coalesce(trim(nfc_normalize({text})), '')"
 
 
 def _any_filled(cells: Sequence[str]) -> str:

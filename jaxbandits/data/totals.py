@@ -36,8 +36,9 @@ def drop_total_rows(
     labels, kept = sheet.labels(label, allow_empty=True), set(map(folded, keep))
     if labels.names[0] == "" and len(labels.names) > 1:  # Each row without a label is its own line.
         blank = np.flatnonzero(labels.codes == 0)[1:][-_MOST_SUMMARIES:]
-        labels.codes[blank] = len(labels.names) + np.arange(len(blank))
-        labels = Labels(np.append(labels.names, [""] * len(blank)), labels.codes)
+        codes = labels.codes.copy()
+        codes[blank] = len(labels.names) + np.arange(len(blank))
+        labels = Labels(np.append(labels.names, np.full(len(blank), "", object)), codes)
     may_be = np.array([folded(name) not in kept for name in labels.names])
     if not may_be.any():
         return

@@ -59,7 +59,7 @@ def read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
 def only_arms(
     sheet: Sheet, columns: list[int], label: int, known: Collection[str] = ()
 ) -> list[int]:
-    """These columns without those of dates or totals, once any rows of totals are left out.
+    """These columns without those of dates, text or totals, once any rows of totals are left out.
 
     Rows go by their cells in the column `label`. The `known` names are arms for certain.
     """
@@ -73,6 +73,8 @@ def only_arms(
         return positions_of([sheet.header[i] for i in columns], known) < 0
 
     columns = without(_are_times(sheet, columns) & may_be_other(), "dates")
+    is_words = np.array([i != label and sheet.is_words(i) for i in columns], bool)
+    columns = without(is_words & may_be_other(), "text")
     drop_total_rows(sheet, label, columns)
     headings = Labels(np.array([sheet.header[i] for i in columns]), np.arange(len(columns)))
     is_total = summaries(sheet.any_numbers(columns).T, headings, may_be_other())
@@ -107,10 +109,11 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
     arms = [i for i in header if i not in index and i not in named.values()]
     task = named.get("task")
     if task is None:
-        # An id shows two of three signs: its name, holding text, coming first.
+        # An id shows two of three signs: its name, holding text, coming first or last.
         by_name = [i for i in arms if ID_NAME.fullmatch(header[i])]
         evident = [i for i in arms[:1] if i in by_name or sheet.is_text(i)]
-        task = next(iter(evident or list(filter(sheet.is_text, by_name)) or index), None)
+        last = [i for i in arms[-1:] if sheet.is_text(i) and _are_distinct(sheet, i)]
+        task = next(iter(evident or list(filter(sheet.is_text, by_name)) or index or last), None)
         arms = [i for i in arms if i != task]
 
     for arm in arms:
@@ -131,6 +134,11 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
             "if these are the names, give an id column with `columns.task`"
         )
     return task, arms
+
+
+def _are_distinct(sheet: Sheet, column: int) -> bool:
+    names = sheet.labels(column, allow_empty=True).names
+    return len(names) == sheet.size and names[0] != ""
 
 
 def _refuse_hidden_id(names: list[str], means: np.ndarray, has_id: bool) -> None:

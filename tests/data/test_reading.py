@@ -216,7 +216,7 @@ def test_paths_and_names_are_only_text(read, tmp_path):
         (CLEAN + "Total,9,-7\n", WIDE, "row 4 looks like a row of totals"),
         (CLEAN + "z,,NA\n", WIDE, "row 4, column 'a': the cell is empty, like every arm"),
         ("task,a,notes,b\nx,1,,2\ny,3,NA,4\n", WIDE, "column 'notes' has no values"),
-        ("task,a,region\nx,1,NA\ny,3,NA\nz,2,EU\n", WIDE, "'EU' is not a finite number"),
+        ("task,a,b\nx,1,NA\ny,3,#DIV/0!\n", WIDE, "'#DIV/0!' is not a finite number"),
         ("shop,a,b\n1,.5,.7\n,.1,.2\n3,.3,.4\n", WIDE, "'shop' may be an id or an arm"),
         ("task,a,b\nx,.5,.7\n,.1,.2\n", WIDE, "row 3, column 'task': the cell is empty"),
         (CLEAN + "z,1,inf\n", WIDE, "row 4, column 'b': 'inf' is not a finite number"),

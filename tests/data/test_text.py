@@ -1,6 +1,9 @@
+import functools
+import http.server
 import json
 import shutil
 import sys
+import threading
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +15,7 @@ from scipy.special import ndtr, softmax
 import jaxbandits as jb
 from jaxbandits.core.errors import InputError
 from jaxbandits.data import text
+from jaxbandits.data.encoding import TextFeatures
 from jaxbandits.data.text import embed_texts, load_encoder
 
 pytest.importorskip("tokenizers")
@@ -108,6 +112,37 @@ def embed_counting(texts, encoder):
     """(embeddings, how many texts had to be computed)."""
     totals = [0]
     return embed_texts(texts, encoder, progress=lambda _, total: totals.append(total)), totals[-1]
+
+
+def test_a_model_asks_the_hub_for_nothing_that_it_has_cached(folder, tmp_path, monkeypatch):
+    hub, requests = pytest.importorskip("huggingface_hub"), []
+
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append(self.path)
+            self.send_error(404)
+
+    repository, commit = tmp_path / "hub" / "models--some--encoder", "a" * 40
+    shutil.copytree(folder, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        where = {
+            "cache_dir": tmp_path / "hub",
+            "endpoint": f"http://127.0.0.1:{server.server_port}",
+        }
+        monkeypatch.setattr(hub, "hf_hub_download", functools.partial(hub.hf_hub_download, **where))
+        features = TextFeatures.fit(TEXTS, "some/encoder")
+        (repository / "refs" / "main").write_text("b" * 40)  # The Hub has moved on.
+        requests.clear()
+        assert features.encode(TEXTS).shape == (len(TEXTS), CONFIG["dim"])
+        assert (features.revision, requests) == (commit, [])
+        shutil.rmtree(repository)
+        with pytest.raises(InputError, match=r"cannot fetch its config\.json"):
+            features.encode(TEXTS)
+        assert requests == [f"/some/encoder/resolve/{commit}/config.json"]
+        server.shutdown()
 
 
 def test_pretrained_model_matches_pytorch():

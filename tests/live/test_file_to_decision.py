@@ -7,10 +7,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from jaxbandits.launch.main import main
 
 import jaxbandits as jb
+from jaxbandits.live.log import candidates_and_notes, read_log
 
 COUNTS = "--successes_column=clicks --trials_column=views"
 
@@ -118,3 +120,44 @@ def test_items_with_text(write, random, monkeypatch):
     encoder.identity = "second"
     with pytest.raises(jb.InputError, match="not the encoder"):
         jb.Bandit("prior", ["New tax"])
+
+
+def pulls(bandit):
+    return {row["arm"]: (row["pulls"], round(row["mean"], 3)) for row in bandit.summary()}
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "arm,reward\nA,$14\na ,$12\nC,$5\nTotal,$31\n",
+        "A,C,Sum\n14,5,19\n12,,12\n",
+        pd.DataFrame({"Arm": ["a", "A", "c"], "reward": [14, 12, 5]}),
+    ],
+)
+def test_every_reward_of_a_log_reaches_its_arm(write, gaussian_model, log):
+    if isinstance(log, str):
+        write("log.csv", log)
+        log = "log.csv"
+    notes = read_log(bandit := jb.Bandit(gaussian_model), log, jb.Columns())
+    assert pulls(bandit) == {"a": (2, 11), "b": (0, 10), "c": (1, 9)}
+    assert notes[0].startswith(("Read log.csv as text", "Read a frame from pandas"))
+
+
+def test_candidates_and_their_log_are_matched_across_exports(write, beta_model):
+    write("new.csv", "item,stock\n1,412\n2,530\n3,77\nYhteensä,1019\n")
+    write("log.csv", "item,clicks,views\n1.0,30,100\n2.0,5,100\n")
+    bandit = jb.Bandit(beta_model)
+    names, notes = candidates_and_notes(bandit, "new.csv", jb.Columns())
+    assert (names, "Yhteensä" in notes[0]) == (["1", "2", "3"], True)
+    read_log(bandit, "log.csv", jb.Columns())
+    assert pulls(bandit) == {"1": (100, 0.25), "2": (100, 0.125), "3": (0, 0.2)}
+
+
+def test_a_mistyped_year_erases_no_evidence(write, gaussian_model):
+    found = []
+    for year in (2024, 2042):
+        write("log.csv", "arm,reward,d\n" + "a,14,20241230\n" * 50 + f"b,9,{year}1231\n")
+        read_log(bandit := jb.Bandit(gaussian_model, half_life=30), "log.csv", jb.Columns())
+        found.append(pulls(bandit))
+    assert found[0] == found[1]
+    assert found[0]["a"][1] > 13.5
