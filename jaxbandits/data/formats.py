@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import io
 import os
 import shutil
 import zipfile
@@ -31,6 +32,8 @@ class Frame(Protocol):
 
 
 Source = str | os.PathLike | Frame
+Fit = Callable[[Sequence[str]], int]
+"""How many of the wanted names a row holds."""
 
 
 class Grid(NamedTuple):
@@ -53,10 +56,8 @@ class Grid(NamedTuple):
     typed: frozenset[int] = frozenset()
 
 
-def file_grid(
-    db: duckdb.DuckDBPyConnection, path: Path, scratch: Path, fit: Callable[[Sequence], int]
-) -> Grid:
-    """By the file's suffix. Of a workbook's sheets, the one with the row of best `fit` is read."""
+def file_grid(db: duckdb.DuckDBPyConnection, path: Path, scratch: Path, fit: Fit) -> Grid:
+    """By the file's suffix. A workbook's sheet, and a separator, must give the best `fit`."""
     if not path.is_file():
         raise InputError("is not a regular file" if path.exists() else "no such file")
     if path.suffix.lower() in _COMPRESSED:
@@ -69,7 +70,9 @@ def file_grid(
     if suffix in _WORKBOOKS:
         return _workbook(db, path, scratch / "sheet.csv", fit)
     encoding = _copy_as_utf8(path, text := scratch / "text")
-    grid = (_json if suffix in (".jsonl", ".ndjson", ".json") else _delimited)(db, text)
+    grid = (
+        _json(db, text) if suffix in (".jsonl", ".ndjson", ".json") else _delimited(db, text, fit)
+    )
     return grid._replace(form=f"{grid.form} in {encoding}")
 
 
@@ -127,16 +130,18 @@ def _copy_as_utf8(path: Path, copy: Path) -> str:
         raise InputError("is not text: name a workbook *.xlsx, Parquet *.parquet and gzip *.gz")
     with path.open(encoding=encoding) as old, copy.open("w", encoding="utf-8", newline="") as new:
         shutil.copyfileobj(old, new)
-    return encoding.upper()
+    return encoding.upper().replace("WINDOWS", "Windows").removesuffix("-SIG")
 
 
-def _delimited(db: duckdb.DuckDBPyConnection, path: Path) -> Grid:
+def _delimited(db: duckdb.DuckDBPyConnection, path: Path, fit: Fit) -> Grid:
     import clevercsv
 
     with path.open(encoding="utf-8") as file:
         top = [s.replace("\0", "") for s in file.readlines(_SAMPLE)[:TOP_ROWS] if s.strip()]
-        dialect = clevercsv.Detector().detect("".join(top), delimiters=list(_SEPARATORS))
-        separator = (dialect and dialect.delimiter) or ","
+        fits = {s: max((fit(line.split(s)) for line in top), default=0) for s in _SEPARATORS}
+        allowed = [s for s in fits if fits[s] == max(fits.values())]
+        dialect = clevercsv.Detector().detect("".join(top), delimiters=allowed)
+        separator = (dialect and dialect.delimiter) or allowed[0]
         file.seek(0)
         quoted = {line.count(separator) for line in file if '"' in line}
     widths = {len(next(csv.reader([line[:_SAMPLE]], delimiter=separator))) - 1 for line in top}
@@ -164,13 +169,11 @@ def _csv(db: duckdb.DuckDBPyConnection, path: Path, separator: str, is_literal: 
     return Grid("", query, parameters, separator=separator)
 
 
-def _workbook(
-    db: duckdb.DuckDBPyConnection, path: Path, copy: Path, fit: Callable[[Sequence], int]
-) -> Grid:
+def _workbook(db: duckdb.DuckDBPyConnection, path: Path, copy: Path, fit: Fit) -> Grid:
     import python_calamine as calamine
 
     try:
-        with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
+        with calamine.load_workbook(io.BytesIO(path.read_bytes()), load_merged_cells=False) as book:
             sheets = {
                 sheet.name: book.get_sheet_by_name(sheet.name).to_python(
                     skip_empty_area=False, preserve_errors=True

@@ -23,7 +23,7 @@ from jaxbandits.data.numerals import (
 )
 
 _FAILED = r"(?i)failed|error|crash(ed)?|timeout|timed out"
-_LIKE_NUMBER = re.compile(r"\W*\d|#|[-+]?inf(inity)?$", re.IGNORECASE)
+_LIKE_NUMBER = re.compile(r"\W*\d|.*\d[.,]\d|#|[-+]?inf(inity)?$", re.IGNORECASE)
 _PLAIN = r"[-+]?\d*[{}]?\d+([eE][-+]?\d+)?"
 
 
@@ -123,7 +123,7 @@ class Sheet(Cells):
         is_numeric = self._share_of(column, numeral) >= 0.9 * filled or are_flags(examples)
         if is_numeric and not is_code and not (has_words and odd_unit(examples)):
             return self.numbers([column], allow_empty=True)[:, 0]
-        if self._share_of(column, _LIKE_NUMBER.match) >= filled / 4:
+        if self._share_of(column, _is_like_number) >= filled / 4:
             words = (c for c in examples if not (numeral(c) or is_missing(c)))
             cause = next(words, None) or odd_unit(examples) or min(filter(numeral, examples))
             self._remark(column, f"it is read as categories, since it holds {cause[:60]!r}")
@@ -139,10 +139,10 @@ class Sheet(Cells):
         return share < 0.5 and not are_values
 
     def is_words(self, column: int) -> bool:
-        """Whether the column has filled cells, and none of them begins like a number."""
+        """Whether the column has filled cells, and none of them is like a number."""
         words = self._share_of(column, lambda cell: not is_missing(cell))
         examples = self._examples[column]
-        return words > 0 and not are_flags(examples) and not any(map(_LIKE_NUMBER.match, examples))
+        return words > 0 and not are_flags(examples) and not any(map(_is_like_number, examples))
 
     def is_dates(self, column: int) -> bool:
         """Whether the column starts with nothing but dates."""
@@ -228,3 +228,7 @@ class Sheet(Cells):
         seconds = self._evaluated([column], dates.SECONDS_OF_DAY)
         self.refuse(np.isnan(seconds), [column], "has no time of day such as 14:05:00+01:00")
         return (days * 86_400 + seconds) / 86_400
+
+
+def _is_like_number(cell: str) -> bool:
+    return numeral(cell) is not None or _LIKE_NUMBER.match(cell) is not None

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import duckdb
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.cells import counted, listed
 from jaxbandits.data.columns import Columns, argument
-from jaxbandits.data.formats import TOP_ROWS, Grid, Source, file_grid, frame_grid
+from jaxbandits.data.formats import TOP_ROWS, Fit, Grid, Source, file_grid, frame_grid
 from jaxbandits.data.names import folded
 from jaxbandits.data.numerals import is_amount
 from jaxbandits.data.sheet import Sheet
@@ -33,7 +33,7 @@ def open_sheet(
     where, keys = path or "the data frame", {folded(n) for _, n in (expected or columns).named()}
 
     def fit(row: Sequence[str]) -> int:
-        return len(keys & set(map(folded, row)))
+        return len(keys and keys & set(map(folded, row)))
 
     try:
         with tempfile.TemporaryDirectory(prefix="jaxbandits-") as scratch:
@@ -58,7 +58,7 @@ def _load(
     db: duckdb.DuckDBPyConnection,
     grid: Grid,
     columns: Columns,
-    fit: Callable[[Sequence[str]], int],
+    fit: Fit,
     may_be_list: bool,
 ) -> Sheet:
     if grid.names is None:
@@ -121,9 +121,7 @@ def _positions(sheet: Sheet, columns: Columns) -> list[int]:
     return list(roles)
 
 
-def _find_header(
-    rows: list[list[str]], fit: Callable[[Sequence[str]], int], may_be_list: bool
-) -> int:
+def _find_header(rows: list[list[str]], fit: Fit, may_be_list: bool) -> int:
     """Its row number. A title lacks the wanted names, or has fewer than a later row of names."""
     if not any(map(any, rows)):
         raise InputError("is empty")

@@ -157,8 +157,10 @@ class _Lines:
 
         with np.errstate(divide="ignore", invalid="ignore"):
             # Counts that are meant to be equal still differ by about their square root.
-            noise = np.sqrt(np.abs(total) * parts) * np.sqrt(count / rows)
-            scale = 2.5 * np.maximum(noise, spread * rows)
+            noise = np.maximum(np.sqrt(np.abs(total) * parts), spread * rows)
+            # The more terms a sum has, the less can a line of that size be an ordinary one.
+            oddness = np.fmin(np.abs(own / rows - mean) / spread, count / rows - 1).clip(1, 100)
+            scale = 2.5 * noise * oddness
             found = [(closeness(own, total, count), scale)]
             if may_be_mean:
                 found += [(closeness(own / rows, mean, np.ones(1)), 2.5 * spread)]

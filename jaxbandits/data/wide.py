@@ -74,7 +74,13 @@ def only_arms(
 
     columns = without(_are_times(sheet, columns) & may_be_other(), "dates")
     is_words = np.array([i != label and sheet.is_words(i) for i in columns], bool)
-    columns = without(is_words & may_be_other(), "text")
+    is_words &= may_be_other()
+    sheet.remarks += [
+        f"Column {sheet.header[i]!r}: if it says which tasks belong together, give it as the group."
+        for i in itertools.compress(columns, is_words)
+        if not known and len(names := sheet.labels(i, allow_empty=True).names) > 1 and names[0]
+    ]
+    columns = without(is_words, "text")
     drop_total_rows(sheet, label, columns)
     headings = Labels(np.array([sheet.header[i] for i in columns]), np.arange(len(columns)))
     is_total = summaries(sheet.any_numbers(columns).T, headings, may_be_other())

@@ -184,6 +184,8 @@ def test_totals_and_means_under_items_are_left_out(read):
     rows = "item,clicks,views\na,31,412\nb,57,530\nc,44,477\nd,12,205\n"
     for below in ("Yhteensä,144,1624\n", ",144,1624\n", "合计,144,1624\n平均,36,406\n"):
         assert read(rows + below, COUNTS).names.tolist() == list("abcd")
+    log = "item,click\n" + "a,1\nb,0\nb,0\na,0\n" * 30 + "Yhteensä,30\n"
+    assert read(log, Columns(arm="item", reward="click")).names.tolist() == ["a", "b"]
     means = "item,rate,n\na,0.0752,412\nb,0.1075,530\nc,0.0922,477\nd,0.0585,205\nΣ,0.0887,1624\n"
     assert len(read(means, Columns(arm="item", reward="rate", trials="n"))) == 4
 
