@@ -21,7 +21,6 @@ from jaxbandits.priors.ranges import upper_ends
 _CLEARLY = 4.0  # Standard errors.
 _FLOOR = -15.0  # In spreads of the history's means.
 _LOWEST_SURPRISE = -3.0  # Likewise. A terrible arm is no sign of wonderful ones.
-_CHANGED_ARMS = 0.3  # Expected in a task that is otherwise like the history.
 
 
 class _Reading(NamedTuple):
@@ -128,8 +127,8 @@ class Robust(Prior):
         rival = self._independent(jnp.maximum(spread, jnp.abs(distance)), distance)
         shown = state.replace(evidence=state.evidence.without(is_changed))
         learned, support = self.prior.judged(shown, rival)
-        # One arm above its ceiling refutes the history, however well it explains the others.
-        surprise = is_above.sum() * jnp.log(len(distance) / _CHANGED_ARMS)
+        # An arm changes alone with a chance of 1 in K. No other vouches for a history it refutes.
+        surprise = is_above.sum() * jnp.log(len(distance))
         support = jnp.where(is_above.any(), jnp.minimum(support, 0) - surprise, support)
         own = self.likelihood.update(rival, seen)[0]
         return shown, learned, own, is_changed, jnp.log(self.doubt) - support

@@ -1,7 +1,7 @@
 """The default for tasks on seven real tables, cross-validated over their families."""
 
 import dataclasses
-from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,11 @@ from jaxbandits.evaluation.estimates import estimate, paired_ratio
 from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.reports import Row
 from jaxbandits.evaluation.summaries import summary_rows
+from jaxbandits.problems.held_out import HeldOutTasks
 from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.rules.gittins import Gittins
 from jaxbandits.simulation.results import Results
+from jaxbandits.workflow.study import Study
 from jaxbandits.workflow.table_study import study_of_table
 
 
@@ -41,9 +43,9 @@ TABLES = {
     "forecasts": RealTable("tasks/forecasts.csv", True, 1.4, True),
 }
 FOLDS = 3
-_HORIZON, _TRIALS, _COVERAGE_ROUNDS = 200, (5, 10), (0, 20, 200)
+_HORIZON, _TRIALS, _COVERAGE_ROUNDS = 200, (5, 10), (0, 50)
 _PAPERS = ["diffts", "gts_full"]
-_POLICIES = ["gittins", "thompson", "gittins_simple", *_PAPERS]
+_POLICIES = ["gittins", "gittins_simple", *_PAPERS]
 
 
 class Played(NamedTuple):
@@ -84,15 +86,29 @@ def play_fold(workspace: Workspace, name: str, fold: int) -> Played:
     source, path = TABLES[name], workspace.data / TABLES[name].file
     table = read_table(path, Columns() if name == "Oboe" else Columns(task="task", group="family"))
     split = folds_of(table, FOLDS, workspace.seed)[fold]
-    studied = partial(study_of_table, table, split=split, minimize=source.minimize)
+
+    def studied(runs: int, noise_std: float, features: Path | None = None) -> Study:
+        """With a task for each run, so that all folds share their compiled programs."""
+        study = study_of_table(
+            table,
+            split=split,
+            minimize=source.minimize,
+            noise_std=noise_std,
+            task_features=features,
+        )
+        assert isinstance(study.problem, HeldOutTasks)
+        tasks = study.problem.tasks.take(np.arange(runs) % len(study.problem.tasks))
+        return dataclasses.replace(study, problem=study.problem.replace(tasks=tasks))
+
     # Folds have their own seeds, or their n-th tasks would share reward draws.
     own = dataclasses.replace(workspace, seed=workspace.seed + fold)
     runs = workspace.sized(quick=16, reduced=150, paper=1000)
-    study, exact = studied(noise_std=source.noise_std), studied(noise_std=0)
+    searches = -(-len(table) // FOLDS)
+    study, exact = studied(runs, source.noise_std), studied(searches, 0)
     regrets = own.compare(study, _POLICIES, horizon=_HORIZON, runs=runs)
     if source.has_features:
         features = path.with_stem(f"{path.stem}_features")
-        described = studied(noise_std=source.noise_std, task_features=features)
+        described = studied(runs, source.noise_std, features)
         regrets["with features"] = own.compare(described, ["gittins"], horizon=_HORIZON, runs=runs)[
             "gittins"
         ]
@@ -100,10 +116,10 @@ def play_fold(workspace: Workspace, name: str, fold: int) -> Played:
         f"{policy}, {trials} trials": results.kept()
         for trials in _TRIALS
         for policy, results in own.compare(
-            exact, ["search", "portfolio"], horizon=trials, runs=len(split[1])
+            exact, ["search", "portfolio"], horizon=trials, runs=searches
         ).items()
     }
-    rule, tasks = Gittins(own.prior("gittins", study, _HORIZON), _HORIZON), min(len(split[1]), 96)
+    rule, tasks = Gittins(own.prior("gittins", study, _HORIZON), _HORIZON), min(searches, 96)
     covered = own.piece(
         "coverage",
         coverage_in_runs,
@@ -122,7 +138,7 @@ def _measures(
     papers = min(
         (regrets[policy] for policy in _PAPERS), key=lambda runs: runs.regret[:, -1].mean()
     )
-    pairs = {f"{policy} over the paper's": (regrets[policy], papers) for policy in _POLICIES[:3]}
+    pairs = {f"{policy} over the paper's": (regrets[policy], papers) for policy in _POLICIES[:2]}
     pairs["gittins over gittins_simple"] = regrets["gittins"], regrets["gittins_simple"]
     if "with features" in regrets:
         pairs["with features over without"] = regrets["with features"], regrets["gittins"]

@@ -57,7 +57,7 @@ def with_floor(unit: RewardUnit, means: np.ndarray, likelihood: Likelihood) -> R
         return unit
     noise = float(np.asarray(likelihood.in_unit(unit).std(0.0)))
     return replace(
-        unit, floor=-2 * max(np.nanmax(np.abs(unit.standardize(means))), _NOISES * noise, 1)
+        unit, floor=-2 * float(max(np.nanmax(np.abs(unit.standardize(means))), _NOISES * noise, 1))
     )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxbandits.core.history import TaskHistory
+from jaxbandits.core.likelihoods.exact import ExactTrials
 from jaxbandits.core.progress import ProgressFactory
 from jaxbandits.core.seeds import named_key
 from jaxbandits.evaluation.estimates import paired_difference
@@ -29,6 +30,8 @@ def rehearsed(
 
     Only the first few hundred rounds are played. The rest are charged to the arm then kept.
     """
+    if isinstance(inputs.likelihood, ExactTrials):  # A search has no kappa.
+        return inputs.learn(recipes[0])
     fits = [inputs.learn(recipe) for recipe in recipes]
     if fits[0].trial is None:
         return fits[0]
@@ -77,4 +80,5 @@ def _validation_tasks(inputs: Inputs) -> TaskHistory:
     is_noisy = np.any(np.isfinite(counts) & (counts > 0))
     tasks = (exact_tasks(inputs) if is_noisy else inputs.tasks).split()[1]
     rows = np.random.default_rng(0).permutation(tasks.representative_rows(_MOST_RUNS))
-    return tasks.take(rows[np.count_nonzero(np.asarray(tasks.counts)[rows], axis=1) > 1])
+    rows = rows[np.count_nonzero(np.asarray(tasks.counts)[rows], axis=1) > 1]
+    return tasks.take(np.resize(rows, _MOST_RUNS if len(rows) else 0))

@@ -109,7 +109,10 @@ def test_under_a_learned_noise_each_arm_has_its_own_in_the_textbook_posterior():
     pulled = random.integers(0, 4, 60)
     rewards = random.normal(size=60) * np.array([0.05, 0.3, 1, 4])[pulled]
     own = [rewards[pulled == arm] for arm in range(4)]
-    noise = np.array([(2 * NOISE**2 + len(x) * x.var()) / (len(x) + 1) for x in own])
+    count, total, squares = np.array([[len(x), x.sum(), x @ x] for x in own], float).T
+    seen = jb.Seen(total / count, count, (count, count, total, squares))
+    noise = jb.LearnedNoise(NOISE).normal(seen)[1] ** 2
+    assert noise[0] < NOISE**2 / 4 < noise[3] / 40
     loadings = np.float64(prior.loadings)
     covariance = loadings @ loadings.T + np.diag(np.float64(prior.residual_std) ** 2)
     gain = np.linalg.solve(

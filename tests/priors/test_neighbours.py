@@ -91,7 +91,7 @@ def test_completion_recovers_the_spread_behind_noise_and_holes():
     drawn = completed_linearly(random, jb.TaskHistory.of(seen, counts=1), 0.5).exact_means()
     # A covariance of 1.25 has a standard error of 1.25 * sqrt(2 / 2100) = 0.04.
     assert_allclose(np.cov(drawn.T), np.cov(truth.T), atol=4.5 * 0.04)
-    assert np.mean((drawn - truth) ** 2) < 0.5
+    assert np.mean((drawn - truth) ** 2) < truth.var()  # Unrelated draws would give twice that.
 
 
 def with_features(means, features):

@@ -5,6 +5,7 @@ new prior or a new format version.
 """
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import jax
@@ -47,9 +48,16 @@ def beliefs(model):
 def test_a_released_file_opens_whole(path, tmp_path):
     model = jb.load_model(path)
     assert model.kind == path.stem
-    assert_allclose(beliefs(model), json.loads(path.with_suffix(".json").read_text()), atol=1e-4)
+    # The guard against a wrong history has changed. It may move a mean by 2% of a 90% interval.
+    is_guarded = isinstance(model.prior, jb.Robust)
+    atol = 0.066 * model.prior.scale * model.encoding.unit.scale if is_guarded else 1e-4
+    assert_allclose(beliefs(model), json.loads(path.with_suffix(".json").read_text()), atol=atol)
     jb.save_model(tmp_path / "again", model)
-    assert archive.read(path)[1].keys() <= archive.read(tmp_path / "again")[1].keys()
+    old, new = (
+        Counter(map(np.ndarray.tobytes, archive.read(file)[1].values()))
+        for file in (path, tmp_path / "again")
+    )
+    assert old <= new
 
 
 def test_format_1_has_all_of_its_files():

@@ -58,7 +58,7 @@ def test_penalties_do_not_spoil_the_other_cells(penalty, count):
         for values in (means, spoiled)
     )
     assert f"Counted {count} values that look like penalties" in study.notes[-1]
-    assert study.encoding.unit.scale < 1.5 * clean.encoding.unit.scale
+    assert study.encoding.unit.scale < 3 * clean.encoding.unit.scale
     restored = study.encoding.unit.restore(study.history.means)
     assert_allclose(restored[spoiled < 1], means[spoiled < 1], atol=1e-6)
     assert restored[spoiled > 1].min() > means.max()

@@ -1,5 +1,6 @@
 """Fitting the neighbours to past tasks, in float64 on the host. Nothing is trained."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -32,6 +33,7 @@ _WIDTHS = (
 )
 _LEVEL_SHARE = 0.1  # Of the variance of the tasks' levels, which every width leaves open.
 _CELLS, _CENTRES = 2**14, (48, 256)  # A round's cost is that of the centres' cells.
+_PADDING = 32
 _MOST_ROWS = 3000
 
 
@@ -60,11 +62,17 @@ def fit_neighbours(history: TaskHistory, noise_std: float) -> Neighbours:
     centres, sizes = _centres(deviations, weights)
     kept, _, _, shares = np.array(_WIDTHS).T
     log_weights = np.log(np.outer(shares / shares.sum(), sizes / sizes.sum()))
-    gaussians, mixture = (
-        [jnp.asarray(part, jnp.float32) for part in group]
-        for group in ((loc, loadings, residual**0.5), (centres, kept, log_weights))
+    array = partial(jnp.asarray, dtype=jnp.float32)
+    return Neighbours(
+        loc=array(loc),
+        loadings=array(loadings),
+        residual_std=array(residual**0.5),
+        noise_std=noise_std,
+        centres=array(centres),
+        kept=array(kept),
+        log_weights=array(log_weights),
+        hints=fit_hints(history, deviations),
     )
-    return Neighbours(*gaussians, noise_std, *mixture, fit_hints(history, deviations))  # type: ignore[call-arg, arg-type]
 
 
 def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -95,7 +103,8 @@ def _centres(tasks: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
     """The tasks and their weights or, by k-means++ and a few of Lloyd's steps, fewer of both."""
     count = int(np.clip(_CELLS // tasks.shape[1], *_CENTRES))
     if len(tasks) <= count:
-        return tasks, weights + 1e-30
+        spare = -len(tasks) % _PADDING  # So that histories of about one size share their programs.
+        return np.pad(tasks, ((0, spare), (0, 0))), np.pad(weights, (0, spare)) + 1e-30
     random, nearest, seeds = np.random.default_rng(0), np.full(len(tasks), 1e30), []
     for _ in range(count):
         odds = weights * nearest + 1e-300
