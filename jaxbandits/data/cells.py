@@ -6,6 +6,7 @@ position: nothing that a user wrote becomes SQL.
 """
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -139,12 +140,12 @@ class Cells:
         rows = itertools.chain.from_iterable(iter(lambda: result.fetchmany(2**14), []))
         return np.fromiter((number(cell) for (cell,) in rows), float)
 
-    def _blank(self, column: int, pattern: str) -> None:
-        cell = f"c{column}"
-        self._db.execute(
-            f"UPDATE cells SET {cell} = '' WHERE regexp_full_match({cell}, '{pattern}')"
-        )
-        del self._examples[column]
+    def _replace(self, column: int, pattern: str, text: str) -> None:
+        """Where a cell matches, by SQL for a `text` from the `cell`."""
+        query = f"UPDATE cells SET cell = {text} WHERE {_is(pattern)}"
+        self._db.execute(re.sub(r"\bcell\b", f"c{column}", query))
+        for known in (self._examples, self._texts):
+            known.pop(column, None)
 
     def _first(self, column: int) -> list[str]:
         return self._array(f"SELECT c{column} FROM cells WHERE c{column} != '' LIMIT 200").tolist()

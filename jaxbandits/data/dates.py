@@ -17,7 +17,9 @@ SECONDS_OF_DAY = f"""list_transform(
         || replace(t.fraction, ',', '.') || regexp_replace(t.zone, '^(UTC|GMT|Z)', '')
     AS TIMESTAMPTZ))) + if(t.half = '', 0,
         43200 * ((t.half ILIKE 'p%')::INTEGER - starts_with(t.clock, '12:')::INTEGER)))[1]"""
-COMPACT = r"(19|2\d)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0+)?"
+COMPACT = r"(19|2\d)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0+|T?(\d\d){1,3})?"
+SPACED = r"""regexp_replace(
+    rpad(replace(cell, 'T', ''), 14, '0'), '(.{8})(..)(..)(..)', '\1 \2:\3:\4')"""
 _ORDERS = ("dmy", "mdy")
 # How the names begin in English, German, Dutch, French, Spanish, Italian and Portuguese.
 _MONTHS = (
@@ -72,6 +74,14 @@ def _parts(date: str) -> tuple[list[str], int | None]:
     # A weekday comes first, and the Spanish and French for Tuesday begin like March.
     is_date = named or re.fullmatch(r"([^\W\d_]+[,.]? )?\d+([-/.年月] ?\d+){1,2}[.日]?", date)
     return re.findall(r"\d+", date) if is_date else [], named[-1] if named else None
+
+
+def without_year_ends(numbers: np.ndarray) -> np.ndarray:
+    """Months such as 202412 and 202501 counted on, so that those are 1 apart. Others stay."""
+    if not 190_000 < numbers.min() <= numbers.max() < 210_000:
+        return numbers
+    years, months = np.divmod(numbers, 100)
+    return 12 * years + months if np.isin(months, range(1, 13)).all() else numbers
 
 
 def mistyped_years(days: np.ndarray) -> np.ndarray:

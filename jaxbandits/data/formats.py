@@ -18,10 +18,12 @@ from jaxbandits.data.names import spelled
 
 TOP_ROWS = 50  # The header is among these.
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_JSON = (".jsonl", ".ndjson", ".json")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # Given every encoding that it knows, chardet takes short Western text for Greek or Chinese.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_PANDAS_ONLY = ("period", "interval")
 _SAMPLE = 2**16
 
 
@@ -70,9 +72,7 @@ def file_grid(db: duckdb.DuckDBPyConnection, path: Path, scratch: Path, fit: Fit
     if suffix in _WORKBOOKS:
         return _workbook(db, path, scratch / "sheet.csv", fit)
     encoding = _copy_as_utf8(path, text := scratch / "text")
-    grid = (
-        _json(db, text) if suffix in (".jsonl", ".ndjson", ".json") else _delimited(db, text, fit)
-    )
+    grid = _json(db, text) if suffix in _JSON else _delimited(db, text, fit)
     return grid._replace(form=f"{grid.form} in {encoding}")
 
 
@@ -86,8 +86,12 @@ def frame_grid(db: duckdb.DuckDBPyConnection, frame: Any) -> Grid:
         # Whole numbers without a name are only the positions that the rows once had.
         labels = [] if index.name is None and index.dtype.kind == "i" else list(index.names)
         names, frame = [*labels, *names], frame.reset_index(drop=not labels, allow_duplicates=True)
-        db.register("frame", frame.set_axis(range(len(names)), axis=1))
+        frame = frame.set_axis(range(len(names)), axis=1)
+        unknown = [i for i, kind in frame.dtypes.items() if kind.name.startswith(_PANDAS_ONLY)]
+        db.register("frame", frame.astype(dict.fromkeys(unknown, str)))
     else:
+        if library == "polars":  # DuckDB refuses a column of nothing but None.
+            frame = frame.cast({n: str for n, kind in frame.schema.items() if str(kind) == "Null"})
         names = getattr(frame, "column_names", names)
         # As a bare stream, a frame of Polars is read without PyArrow.
         db.register("frame", SimpleNamespace(__arrow_c_stream__=frame.__arrow_c_stream__))
@@ -173,9 +177,9 @@ def _workbook(db: duckdb.DuckDBPyConnection, path: Path, copy: Path, fit: Fit) -
     import python_calamine as calamine
 
     try:
-        with calamine.load_workbook(io.BytesIO(path.read_bytes()), load_merged_cells=False) as book:
+        with calamine.load_workbook(io.BytesIO(path.read_bytes())) as book:
             sheets = {
-                sheet.name: book.get_sheet_by_name(sheet.name).to_python(
+                sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
                     skip_empty_area=False, preserve_errors=True
                 )
                 for sheet in book.sheets_metadata

@@ -94,15 +94,16 @@ class Sheet(Cells):
         if not self._share_of(column, lambda cell: re.fullmatch(_FAILED, cell)):
             return np.zeros(self.size, bool)
         failed = self._matches([column], _FAILED)
-        self._blank(column, _FAILED)
+        self._replace(column, _FAILED, "''")
         return failed
 
     def times(self, column: int) -> np.ndarray:
         """The column's numbers, or its dates as days since 1970."""
         first = self._first(column)
-        is_compact = sum(bool(re.fullmatch(dates.COMPACT, cell)) for cell in first) > len(first) / 2
-        if not is_compact and sum(numeral(cell) is not None for cell in first) > len(first) / 2:
-            return self.numbers([column])[:, 0]
+        if sum(bool(re.fullmatch(dates.COMPACT, cell)) for cell in first) > len(first) / 2:
+            self._replace(column, r"\d{8}T?(\d\d){1,3}", dates.SPACED)
+        elif sum(numeral(cell) is not None for cell in first) > len(first) / 2:
+            return dates.without_year_ends(self.numbers([column])[:, 0])
         days = self._days(column)
         if (rows := np.flatnonzero(excess := dates.mistyped_years(days))).size:
             days[rows] = dates.years_earlier(days[rows], excess[rows])
@@ -191,16 +192,16 @@ class Sheet(Cells):
         amounts = [i for i in self.header if self._share_of(i, is_amount) > 0.5]
         if (shown := shows_comma(c for i in amounts for c in self._examples[i])) is not None:
             return shown, None
-        if found.unit in ("$", "£"):
+        if cell.lstrip("-(").startswith(("$", "£")):
             return False, None
         # 1.234 beside 987 looks like thousands, and so does 1,234.
-        has_hundreds = any(abs(value_of(c)) >= 100 for c in examples if c not in doubtful)
+        least = 10 if self._separator == ";" else 100
+        is_grouped = any(abs(value_of(c)) >= least for c in examples if c not in doubtful)
         if "," in cell:
-            is_clear = self._separator == "," and (has_hundreds or is_whole)
-            return False, None if is_clear else cell
-        if has_hundreds or (is_whole and self._separator != ","):
+            return False, None if self._separator == "," and (is_grouped or is_whole) else cell
+        if is_whole or (is_grouped and self._separator != ","):
             return False, cell
-        if self._separator == ";" or found.unit:
+        if is_grouped or self._separator == ";" or found.unit:
             self._remark(column, f"{cell!r} is read with a decimal point, not as thousands")
         return False, None
 
@@ -211,7 +212,7 @@ class Sheet(Cells):
         if not np.isnan(days).any():
             return days
         names, codes = self._labels(f"regexp_replace(c{column}, '{dates.CLOCK}', '')")
-        readings = dates.readings(names)
+        readings = dates.readings(names.tolist())
         faults = np.isnan(readings) @ np.bincount(codes)
         days = readings[faults.argmin()][codes]
         self.refuse(

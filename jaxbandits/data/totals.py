@@ -58,10 +58,10 @@ def drop_totals_of_outcomes(sheet: Sheet, columns: Columns, keep: Collection[str
     """For a table with an outcome a row: a last row of totals, or one for each task or arm."""
     counts = [sheet.find(name) for name in (columns.successes, columns.trials) if name]
     values = [sheet.find(name) for name in (columns.reward, columns.total) if name] + counts
-    labels = [name for name in (columns.arm or columns.text, columns.task) if sheet.has(name)]
+    labels = [name for name in (columns.arm or columns.text, columns.task) if name]
     labels = labels or [name for _, name in columns.named() if sheet.find(name) not in values][:1]
     for name in labels:
-        label = sheet.find(name or "")
+        label = sheet.find(name)
         drop_total_rows(sheet, label, values, counts, keep if name == columns.arm else ())
     if not labels:
         drop_total_rows(sheet, values[0], values, counts)

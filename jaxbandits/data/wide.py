@@ -16,6 +16,8 @@ from jaxbandits.data.sheet import Sheet
 from jaxbandits.data.task_table import TaskTable, fingerprint_tasks
 from jaxbandits.data.totals import drop_total_rows, summaries
 
+_TIMES = (1970, 2040), (1e9, 2.2e9), (1e12, 2.2e12)  # Years, and Unix time in s and in ms.
+
 
 def read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
     """The sheet's tasks, in the order of their ids."""
@@ -88,19 +90,20 @@ def only_arms(
 
 
 def _are_times(sheet: Sheet, columns: list[int]) -> np.ndarray:
-    """Marks the columns of dates, and those whose whole numbers are years or are named as times."""
+    """Marks the columns of dates, and those whose whole numbers look or are named like times."""
     values = sheet.any_numbers(columns)
     known = np.where(np.isfinite(values), values, 0)
     is_text, is_whole = ~known.any(axis=0), (known % 1 == 0).all(axis=0)
-    is_year = is_whole & ~is_text & ((known == 0) | (np.abs(known - 2000) < 100)).all(axis=0)
+    is_like = np.any([(low <= known) & (known <= high) for low, high in _TIMES], axis=0)
+    is_time = is_whole & ~is_text & (is_like | (known == 0)).all(axis=0)
     # Rewards too may lie about 2,000, but then the other arms' do.
-    others = known[:, ~is_year & ~is_text]
-    is_year &= np.sum(np.abs(others - 2000) < 1000) < 0.1 * others.size
+    others = is_like[:, ~is_time & ~is_text]
+    is_time &= others.sum() < 0.05 * others.size
     is_named = np.array([bool(TIME_NAME.fullmatch(sheet.header[i])) for i in columns], bool)
     is_named &= is_whole & ~is_text & (2 * is_named.sum() < len(columns))
     is_date = is_text | (is_whole & (known.max(axis=0) > 19e6))
     is_date[is_date] = [sheet.is_dates(i) for i in itertools.compress(columns, is_date)]
-    return is_year | is_named | is_date
+    return is_time | is_named | is_date
 
 
 def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]:

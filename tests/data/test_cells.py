@@ -109,6 +109,7 @@ def test_numbers_never_become_categories_unnoticed(column):
     ("cells", "expected"),
     [
         ("20241231|20250101", "2024-12-31|2025-01-01"),
+        ("20241231235900|2025010101", "2024-12-31T23:59|2025-01-01T01"),
         ("1/2/2024|1/13/2024|2024-01-05", "2024-01-02|2024-01-13|2024-01-05"),
         ("01.02.2024|02.02.2024", "2024-02-01|2024-02-02"),
         ("24/01/30|24/01/31", "2024-01-30|2024-01-31"),
@@ -134,6 +135,10 @@ def test_a_mistyped_year_is_put_back(column, year, row):
     days, remarks = column("|".join(dates), "times")
     assert_array_equal(days, clean)
     assert f"'{dates[row]}' in row {row + 2} is read as 2024-03-{row + 1:02}" in remarks
+
+
+def test_months_are_counted_across_the_end_of_a_year(column):
+    assert np.diff(column("202411|202412|202501", "times")[0]).tolist() == [1, 1]
 
 
 def test_a_pause_is_no_mistake(column):
@@ -225,6 +230,10 @@ def test_frames_keep_their_names_and_their_decimal_points():
         assert (table.names.tolist(), table.arm_names) == (["4", "7"], ("a", "b"))
         assert_array_equal(table.means, [[1.234, 0.1], [987, np.nan]])
     assert as_table(table) is table
+    months = pd.period_range("1970-01", periods=2, freq="M")
+    dated = read_table(pd.DataFrame(data).assign(month=months), Columns(time="month"))
+    assert dated.time.tolist() == [0, 31]
+    assert len(read_table(pl.DataFrame(data | {"": [None, None]}))) == 2
     assert read_table(pd.DataFrame([[0.5, 0.25], [0.1, 0.2]])).arm_names == ("0", "1")
     for other in ([[1, 2]], pl.LazyFrame(data), pd.Series([1]), None):
         with pytest.raises(InputError, match="neither a path nor a table"):
