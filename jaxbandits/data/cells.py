@@ -199,7 +199,7 @@ def _cells(columns: Sequence[int]) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 row" or "1,200 rows"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _is(pattern: str) -> str:

@@ -177,6 +177,13 @@ class Sheet(Cells):
                 self.refuse(bad, columns, other if is_other else "is not a finite number")
         return values
 
+    @functools.cached_property
+    def _others_show(self) -> bool | None:
+        """Whether the table as a whole has decimal commas, if any column shows it."""
+        self._find_examples(list(self.header))
+        amounts = [i for i in self.header if self._share_of(i, is_amount) > 0.5]
+        return shows_comma(cell for i in amounts for cell in self._examples[i])
+
     def _convention(self, column: int, is_whole: bool) -> tuple[bool, str | None]:
         """(whether the column has decimal commas, a cell that is in doubt if nothing decides)."""
         examples = self._examples[column]
@@ -188,10 +195,8 @@ class Sheet(Cells):
         cell, found = next(iter(doubtful.items()))
         if is_whole and (fractions := [f for f in doubtful.values() if min(f[:2]) % 1]):
             return fractions[0].comma > fractions[0].point, None
-        self._find_examples(list(self.header))
-        amounts = [i for i in self.header if self._share_of(i, is_amount) > 0.5]
-        if (shown := shows_comma(c for i in amounts for c in self._examples[i])) is not None:
-            return shown, None
+        if self._others_show is not None:
+            return self._others_show, None
         if cell.lstrip("-(").startswith(("$", "£")):
             return False, None
         # 1.234 beside 987 looks like thousands, and so does 1,234.
@@ -202,7 +207,7 @@ class Sheet(Cells):
         if is_whole or (is_grouped and self._separator != ","):
             return False, cell
         if is_grouped or self._separator == ";" or found.unit:
-            self._remark(column, f"{cell!r} is read with a decimal point, not as thousands")
+            self.remarks.append("Numbers such as 1.234 are read as decimals, not as thousands.")
         return False, None
 
     # Dates

@@ -17,7 +17,7 @@ _SUMS = r"(grand |sub)?totals?|sum|gesamt(ergebnis)?|summe|total général|total
 _MARGINS = r"all|overall"
 _MEANS = r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media|média"
 _MOST_CHANCE, _NAME_WEIGHT = 2e-3, 1e-3
-_MOST_SUMMARIES = 3
+_MOST_SUMMARIES, _ENOUGH_COLUMNS = 3, 500
 
 
 def drop_total_rows(
@@ -81,6 +81,7 @@ def summaries(values: np.ndarray, labels: Labels, may_be: np.ndarray | bool = Tr
     size, marks = len(labels.names), np.zeros(len(labels.names), bool)
     if size < 2:
         return marks
+    values = values[:, :: 1 + values.shape[1] // _ENOUGH_COLUMNS]
     lines, may_be = _Lines(values, labels), np.broadcast_to(may_be, size)
     last_row = np.zeros(size, np.int64)
     last_row[labels.codes] = np.arange(len(values), dtype=np.int32)

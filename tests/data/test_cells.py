@@ -233,7 +233,8 @@ def test_frames_keep_their_names_and_their_decimal_points():
     months = pd.period_range("1970-01", periods=2, freq="M")
     dated = read_table(pd.DataFrame(data).assign(month=months), Columns(time="month"))
     assert dated.time.tolist() == [0, 31]
-    assert len(read_table(pl.DataFrame(data | {"": [None, None]}))) == 2
+    unfilled = pl.DataFrame({"item": ["a"], "clicks": [1], "views": [9], "note": [None]})
+    assert len(read_table(unfilled, COUNTS)) == 1
     assert read_table(pd.DataFrame([[0.5, 0.25], [0.1, 0.2]])).arm_names == ("0", "1")
     for other in ([[1, 2]], pl.LazyFrame(data), pd.Series([1]), None):
         with pytest.raises(InputError, match="neither a path nor a table"):
