@@ -22,6 +22,7 @@ from jaxbandits.priors.evidence.network import EvidenceNetwork, Summary
 _SAMPLING_STEPS = 8
 _SMALL_BLOCKS = 5
 _MARGIN = 0.08  # Of an arm's spread: twice the blur.
+_ROOM = 4.0  # Standard deviations.
 _BELOW_PAR_WEIGHT = 0.01
 _MOST_SUPPORT_PER_ARM = 0.35  # In nats.
 
@@ -97,7 +98,7 @@ class EvidenceDiffusionPrior(JudgedPrior):
     ) -> tuple[Marginals, jax.Array]:
         """One evaluation: some `arms`' posteriors, and the log likelihoods of their own rewards.
 
-        With a `margin`, an arm never pulled is centred at least so far below its ceiling. One that
+        With a `margin`, an arm never pulled is kept below its ceiling, tails and all. One that
         is known to sit there then does not lose to one that only might.
         """
         centre, scale = self._centre_and_scale
@@ -106,8 +107,10 @@ class EvidenceDiffusionPrior(JudgedPrior):
         summary = self._summarize(reading.shift, reading.share, ranges[1])
         logits, loc, log_std = self.network.bind(self.params).head(summary, *ranges, arms)
         if margin:
-            highest = (top - margin * jnp.sqrt(jnp.mean(ranges[1] ** 2)))[arms]
-            loc = jnp.where(evidence.count[arms] > 0, loc, jnp.minimum(loc, highest))
+            is_new, gap = evidence.count[arms] == 0, margin * jnp.sqrt(jnp.mean(ranges[1] ** 2))
+            loc = jnp.where(is_new, jnp.minimum(loc, top[arms] - gap), loc)
+            widest = jnp.log(jnp.maximum(top[arms] - loc - gap / 2, gap / 2) / _ROOM)
+            log_std = jnp.where(is_new, jnp.minimum(log_std, widest), log_std)
         factors = self.likelihood.family.from_unconstrained(
             logits, centre + scale * loc, jnp.log(scale) + log_std
         )
