@@ -1,6 +1,7 @@
 """From a log of rewards, and a list of candidates, to a `Bandit`."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,17 @@ from jaxbandits.data.totals import amounts, drop_total_rows, drop_totals_of_outc
 from jaxbandits.data.wide import only_arms
 from jaxbandits.live.bandit import Bandit
 from jaxbandits.live.log_columns import expected_columns, found_columns
+
+
+class _Pulls(NamedTuple):
+    """The rows of a log that have rewards, and the other pulls by arm."""
+
+    arms: np.ndarray
+    reports: Reports
+    times: np.ndarray | None
+    failed: dict[str, int]
+    pending: dict[str, int]
+    overdue: dict[str, int]
 
 
 def read_candidates(bandit: Bandit, source: Source, overrides: Columns) -> list[str]:
@@ -74,10 +86,19 @@ def read_log(
         rows = _rows_of_task(sheet, columns, task)
         times = sheet.times(found["time"]) if columns.time else None
         if is_wide:
-            _report_wide(bandit, sheet, arms, rows, times)
+            pulls = _wide_pulls(sheet, arms, rows, times)
         else:
-            _report_long(bandit, sheet, columns, rows, times, window)
-        return list(sheet.notes)
+            pulls = _long_pulls(bandit, sheet, columns, rows, times, window)
+    # Only now, with the sheet closed, does a long log leave room in memory for the bandit's work.
+    del times
+    totals, trials, orders, squares = pulls.reports
+    bandit.update_totals(
+        pulls.arms, totals, trials, times=pulls.times, orders=orders, squares=squares
+    )
+    for name, count in pulls.failed.items():
+        bandit.fail(name, count)
+    bandit.add_pending(pulls.pending, pulls.overdue)
+    return list(sheet.notes)
 
 
 def _arm_names(bandit: Bandit, sheet: Sheet, arm: int, columns: Columns) -> Labels:
@@ -103,14 +124,14 @@ def _rows_of_task(sheet: Sheet, columns: Columns, task: str | None) -> np.ndarra
     return rows
 
 
-def _report_long(
+def _long_pulls(
     bandit: Bandit,
     sheet: Sheet,
     columns: Columns,
     rows: np.ndarray,
     times: np.ndarray | None,
     window: float | None,
-) -> None:
+) -> _Pulls:
     arm, encoding = sheet.find(columns.arm or ""), bandit.model.encoding
     names, codes = labels = _arm_names(bandit, sheet, arm, columns)
     _admit(bandit, sheet, arm, labels, columns, rows)
@@ -136,15 +157,6 @@ def _report_long(
             for name in names[np.flatnonzero(is_held[: len(names)])]
         ]
     done, awaited = rows & ~np.isnan(totals), rows & outcomes.awaited
-    reports = outcomes.reports.take(done)
-    bandit.update_totals(
-        names.astype(object)[codes[done]],  # The rows share their strings.
-        reports.totals,
-        reports.trials,
-        times=None if times is None else times[done],
-        orders=reports.orders,
-        squares=reports.squares,
-    )
 
     def by_arm(pulls: np.ndarray) -> dict[str, int]:
         return {
@@ -153,9 +165,14 @@ def _report_long(
             if count
         }
 
-    for name, count in by_arm(trials * (rows & outcomes.failed)).items():
-        bandit.fail(name, count)
-    bandit.add_pending(by_arm(trials * awaited), by_arm(_overdue(codes, done, awaited, times)))
+    return _Pulls(
+        names.astype(object)[codes[done]],  # The rows share their strings.
+        outcomes.reports.take(done),
+        None if times is None else times[done],
+        failed=by_arm(trials * (rows & outcomes.failed)),
+        pending=by_arm(trials * awaited),
+        overdue=by_arm(_overdue(codes, done, awaited, times)),
+    )
 
 
 def _overdue(
@@ -201,16 +218,15 @@ def _wide_arms(bandit: Bandit, sheet: Sheet, columns: Columns) -> dict[int, str]
     return {column: known[found[column]] for column in arms}
 
 
-def _report_wide(
-    bandit: Bandit, sheet: Sheet, arms: dict[int, str], rows: np.ndarray, times: np.ndarray | None
-) -> None:
+def _wide_pulls(
+    sheet: Sheet, arms: dict[int, str], rows: np.ndarray, times: np.ndarray | None
+) -> _Pulls:
     """Each filled cell of a column named after an arm is one reward."""
     rewards = sheet.numbers(list(arms), allow_empty=True)
     row, column = np.nonzero(~np.isnan(rewards) & rows[:, None])
     names = np.array(list(arms.values()), object)[column]
-    bandit.update_totals(
-        names, rewards[row, column], 1, times=None if times is None else times[row]
-    )
+    reports = Reports(rewards[row, column], np.ones(len(row)))
+    return _Pulls(names, reports, None if times is None else times[row], {}, {}, {})
 
 
 def _admit(
