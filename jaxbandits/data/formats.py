@@ -138,14 +138,9 @@ def _copy_as_utf8(path: Path, copy: Path) -> str:
 
 
 def _delimited(db: duckdb.DuckDBPyConnection, path: Path, fit: Fit) -> Grid:
-    import clevercsv
-
     with path.open(encoding="utf-8") as file:
         top = [s.replace("\0", "") for s in file.readlines(_SAMPLE)[:TOP_ROWS] if s.strip()]
-        fits = {s: max((fit(line.split(s)) for line in top), default=0) for s in _SEPARATORS}
-        allowed = [s for s in fits if fits[s] == max(fits.values())]
-        dialect = clevercsv.Detector().detect("".join(top), delimiters=allowed)
-        separator = (dialect and dialect.delimiter) or allowed[0]
+        separator = _separator(top, fit)
         file.seek(0)
         quoted = {line.count(separator) for line in file if '"' in line}
     widths = {len(next(csv.reader([line[:_SAMPLE]], delimiter=separator))) - 1 for line in top}
@@ -154,6 +149,21 @@ def _delimited(db: duckdb.DuckDBPyConnection, path: Path, fit: Fit) -> Grid:
     is_literal = len(quoted) == 1 and quoted <= widths - {0}
     grid = _csv(db, path, separator, is_literal)
     return grid._replace(form=f"text with {_SEPARATORS[separator]}")
+
+
+def _separator(lines: list[str], fit: Fit) -> str:
+    text = "".join(lines)
+    if fit(lines[:1]) and not any(fit(s.split(mark)) for s in lines[1:] for mark in _SEPARATORS):
+        # A list of names, which may hold any mark.
+        return next((s for s in _SEPARATORS if s not in text), ",")
+    fits = {s: max(fit(line.split(s)) for line in lines) for s in _SEPARATORS if s in text}
+    possible = [s for s in fits if fits[s] == max(fits.values())]
+    if len(possible) < 2:
+        return "".join(possible) or ","
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(text, delimiters=possible)
+    return (dialect and dialect.delimiter) or possible[0]
 
 
 def _csv(db: duckdb.DuckDBPyConnection, path: Path, separator: str, is_literal: bool) -> Grid:

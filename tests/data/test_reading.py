@@ -13,6 +13,7 @@ from jaxbandits.core.likelihoods.learned_noise import LearnedNoise
 from jaxbandits.core.likelihoods.revenue import Revenue
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.reading import read_table
+from jaxbandits.data.sources import open_sheet
 
 WIDE = Columns()
 LONG = Columns(task="task", arm="arm", reward="reward")
@@ -193,6 +194,12 @@ def test_parquet_may_hold_booleans_times_and_unused_nested_columns(tmp_path):
     duckdb.connect().execute(f"COPY ({rows}) TO '{path}'")
     table = read_table(path, replace(LOG, time="day"))
     assert (table.names[0], table.successes[0], table.time[0]) == ("7", 1, 1)
+
+
+def test_a_list_is_not_split_at_a_mark_within_its_names(tmp_path):
+    (tmp_path / "list.csv").write_text("arm\nNews | Sport\nYes, cats\n")
+    with open_sheet(tmp_path / "list.csv", Columns(), expected=LOG) as sheet:
+        assert sheet.labels(0).values.tolist() == ["News | Sport", "Yes, cats"]
 
 
 def test_paths_and_names_are_only_text(read, tmp_path):
