@@ -57,7 +57,7 @@ def test_par_counts_tasks_by_their_weights():
 
 def test_a_better_arm_is_expected_while_none_has_reached_par(prior):
     assert prior.prior.par == pytest.approx(1)
-    evidence, level = known([0.9, 0.85, 0.9, 0.8, 0.88]), 1 - 3 * prior.prior.blur
+    evidence, level = known([0.9, 0.85, 0.9, 0.8, 0.88]), 1 - 2 * prior.prior.blur
     # Every past task had a perfect arm, and only one is left that can be it.
     chances = chances_above(prior, evidence, level)
     assert chances[5] > 0.5 > chances[6:].sum()

@@ -21,7 +21,7 @@ from jaxbandits.priors.evidence.network import EvidenceNetwork, Summary
 
 _SAMPLING_STEPS = 8
 _SMALL_BLOCKS = 5
-_MARGIN = 0.08  # Of an arm's spread: twice the blur.
+_MARGIN = 0.03  # Of an arm's spread. With more, the index settles for an arm that is nearly best.
 _ROOM = 4.0  # Standard deviations.
 _BELOW_PAR_WEIGHT = 0.01
 _MOST_SUPPORT_PER_ARM = 0.35  # In nats.
@@ -123,7 +123,7 @@ class EvidenceDiffusionPrior(JudgedPrior):
         A component's weight times its boost is the chance that it is the one taken to reach par.
         """
         marginals, fits = self.denoise(self.read(evidence), evidence, slice(None), _MARGIN)
-        above = marginals.component_tails(jnp.asarray(self.par - 3 * self.blur))[0]
+        above = marginals.component_tails(jnp.asarray(self.par - 2 * self.blur))[0]
         expected = jnp.sum(jnp.exp(marginals.log_weights) * above)
         return (
             marginals,
