@@ -6,6 +6,7 @@ Commands:
   compare     Learn priors from history, and show the regret of each policy on held-out data.
   train       Learn a prior and save it.
   decide      Read a log of rewards, and print the next arm or batch.
+  evaluate    Estimate from a log what other policies would have earned.
   inspect     Draw what a saved prior has learned.
   reproduce   Run one of the papers' experiments.
   benchmark   Time the library, beside other implementations.
@@ -22,6 +23,7 @@ COMMANDS = {
     "compare": "compare",
     "train": "train",
     "decide": "decide",
+    "evaluate": "evaluate",
     "inspect": "inspect_prior",
     "reproduce": "reproduce",
     "benchmark": "benchmark",
