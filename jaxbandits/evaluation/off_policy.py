@@ -7,7 +7,7 @@ the logging policy adapted. All rows count equally, so rewards may drift.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 MIN_EFFECTIVE_ROWS = 10
 _Z = float(special.ndtri(0.975))
@@ -50,7 +50,7 @@ def effective_rows(weights: np.ndarray) -> float:
 
 def objection(weights: np.ndarray) -> str | None:
     """Why these weights cannot support a value, if they cannot."""
-    excess = _unexplained(weights)
+    excess = unexplained_weight(weights)
     if excess > _MOST_UNEXPLAINED:
         return f"the propensities are too small: its weights average {weights.mean():.3g}, not 1"
     if (rows := effective_rows(weights)) < MIN_EFFECTIVE_ROWS:
@@ -61,6 +61,33 @@ def objection(weights: np.ndarray) -> str | None:
             "the others had almost no chance, or the propensities are too large"
         )
     return None
+
+
+def tempered(rewards: np.ndarray, terms: Terms, folds: np.ndarray, may_see: np.ndarray) -> Terms:
+    """With the predictions drawn towards a constant, as far as that steadies the scores.
+
+    A model is poorest where the log is thinnest, and so where the weights are largest. Each fold
+    takes the mixture of the model, the least reward and the greatest that varies least on the folds
+    that it may see. IPS and SNIPS are in effect two such mixtures.
+    """
+    extremes = np.array([rewards.min(), rewards.max()])
+    scores = [terms.scores(rewards), *(e + terms.weights * (rewards - e) for e in extremes)]
+    centred = np.array(scores) - rewards.mean()
+    products = np.array([np.bincount(folds, a * b, len(may_see)) for a in centred for b in centred])
+    shares = np.array([_steadiest(products[:, seen].sum(axis=1).reshape(3, 3)) for seen in may_see])
+    trust, constant = shares[folds, 0], (shares[:, 1:] @ extremes)[folds]
+    return Terms(
+        terms.weights, trust * terms.predicted + constant, trust * terms.expected + constant
+    )
+
+
+def _steadiest(products: np.ndarray) -> np.ndarray:
+    """The shares s, none negative and 1 in all, with the least s' products s."""
+    if not products.any():
+        return np.eye(len(products))[0]
+    root = np.linalg.cholesky(products / products.trace() + 1e-9 * np.eye(len(products)))
+    shares = optimize.nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
+    return shares / shares.sum()
 
 
 def estimate_value(rewards: np.ndarray, terms: Terms, instability: float = 0.0) -> Value:
@@ -81,7 +108,7 @@ def estimate_value(rewards: np.ndarray, terms: Terms, instability: float = 0.0) 
         least, most = min(least, 0.0), max(most, 1.0)
     value = float(np.clip(scores.mean(), least, most))
     variance = scores.var(ddof=1) + instability
-    uncovered = max(-_unexplained(terms.weights), 0.0)
+    uncovered = max(-unexplained_weight(terms.weights), 0.0)
 
     def end(extreme: float) -> float:
         # The truth lies a share s of the way to the extreme if that share of rewards lie there:
@@ -119,7 +146,7 @@ def difference(
     )
 
 
-def _unexplained(weights: np.ndarray) -> float:
+def unexplained_weight(weights: np.ndarray) -> float:
     """The mean weight less 1, beyond chance. It is 0 if the logging policy could take every arm."""
     excess, chance = weights.mean() - 1, _CHANCE * weights.std() / len(weights) ** 0.5
     return float(excess - np.clip(excess, -chance, chance))

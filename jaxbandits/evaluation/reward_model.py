@@ -1,4 +1,4 @@
-"""Each arm's reward as a function of the context, fitted once without each fold of a log.
+"""Each arm's reward as a function of the context, fitted for each fold of a log from others.
 
 It is a sum of ridge regressions, each on what those before it left: on the columns, on bends in
 each, on products of pairs, and on bumps around landmarks. Each is fitted to all arms together and
@@ -11,7 +11,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-FOLDS = 5
+from jaxbandits.evaluation.log_folds import Folds
+
 _LANDMARKS = 128
 _MOST_PAIRED = 24  # Columns, those that vary most.
 _MOST_BENT = 64
@@ -77,8 +78,8 @@ class RewardModel(NamedTuple):
 
     Attributes:
         basis: Of the contexts.
-        intercepts: `[FOLDS, K]`.
-        slopes: `[FOLDS, F, K]`, for the basis's blocks side by side.
+        intercepts: `[folds, K]`.
+        slopes: `[folds, F, K]`, for the basis's blocks side by side.
     """
 
     basis: Basis
@@ -86,7 +87,7 @@ class RewardModel(NamedTuple):
     slopes: np.ndarray
 
     def predict(self, contexts: np.ndarray) -> np.ndarray:
-        """`[FOLDS, N, K]`, from `[N, D]`."""
+        """`[folds, N, K]`, from `[N, D]`."""
         return self.intercepts[:, None] + np.hstack(self.basis.blocks(contexts)) @ self.slopes
 
 
@@ -108,6 +109,7 @@ class CrossFit(NamedTuple):
 
 def cross_fit(
     random: np.random.Generator,
+    folds: Folds,
     contexts: Contexts,
     arms: np.ndarray,
     rewards: np.ndarray,
@@ -117,7 +119,8 @@ def cross_fit(
     """Fits and predicts, a chunk of rows at a time.
 
     Args:
-        random: Deals the folds.
+        random: Picks the landmarks, and the rows to learn from if there are too many.
+        folds: Of the rows.
         contexts: See `Contexts`.
         arms: `[N]`, below `count`.
         rewards: `[N]`, of about unit size, and higher is better.
@@ -125,8 +128,6 @@ def cross_fit(
         count: Of arms.
     """
     order = random.permutation(len(arms))
-    folds = np.empty(len(arms), np.int64)
-    folds[order] = np.arange(len(arms)) % FOLDS
     sample = contexts(order[:_SAMPLE_ROWS])
     basis = Basis.fit(sample)
     blocks = basis.blocks(sample)
@@ -138,9 +139,10 @@ def cross_fit(
     for chunk in _chunks(len(rows)):
         features[chunk] = np.hstack(basis.blocks(contexts(rows[chunk]))) - means
 
-    intercepts, slopes = np.zeros((FOLDS, count)), np.zeros((FOLDS, len(means), count))
-    for fold in range(FOLDS):
-        is_seen = folds != fold
+    models = len(folds.may_see)
+    intercepts, slopes = np.zeros((models, count)), np.zeros((models, len(means), count))
+    for fold in np.flatnonzero(folds.may_see.any(axis=1)):
+        is_seen = folds.may_see[fold, folds.of_row]
         intercepts[fold] = _arm_means(arms[is_seen], rewards[is_seen], weights[is_seen], count)
         kept = np.flatnonzero(is_seen[rows])
         own = arms[rows[kept]]
@@ -148,16 +150,16 @@ def cross_fit(
         for block, fitted in zip(
             np.split(features, edges, axis=1), np.split(slopes[fold], edges), strict=True
         ):
-            if block.size:
+            if block.size and kept.size:
                 fitted[:], left = _fit_block(block[kept], own, left, count)
     intercepts -= means @ slopes
     model = RewardModel(basis, intercepts.astype(np.float32), slopes.astype(np.float32))
 
-    predicted, second = np.empty((len(arms), count), np.float32), np.empty_like(folds)
+    predicted, second = np.empty((len(arms), count), np.float32), np.empty(len(arms), np.int64)
     for chunk in _chunks(len(arms)):
         by_fold, within = model.predict(contexts(chunk)), np.arange(len(chunk))
-        predicted[chunk] = by_fold[folds[chunk], within]
-        second[chunk] = by_fold[(folds[chunk] + 1) % FOLDS, within].argmax(axis=1)
+        predicted[chunk] = by_fold[folds.of_row[chunk], within]
+        second[chunk] = by_fold[(folds.of_row[chunk] + 1) % models, within].argmax(axis=1)
     best = predicted.argmax(axis=1)
     return CrossFit(model, predicted.clip(rewards.min(), rewards.max(), predicted), best, second)
 

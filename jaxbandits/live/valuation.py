@@ -5,6 +5,7 @@ import numpy as np
 from jaxbandits.data.features import FeatureEncoder
 from jaxbandits.data.logged import Logged
 from jaxbandits.evaluation import off_policy
+from jaxbandits.evaluation.log_folds import deal
 from jaxbandits.evaluation.off_policy import Terms, Value
 from jaxbandits.evaluation.reward_model import CrossFit, cross_fit
 from jaxbandits.live.targets import Target
@@ -40,8 +41,10 @@ class Valuation:
         self.encoder = FeatureEncoder.fit(
             self._contexts(random.permutation(len(self._rows))[:_ENCODER_ROWS])
         )
+        self.folds = deal(random, self._arms, self.rewards, self._inverse)
         self.fit = cross_fit(
             random,
+            self.folds,
             lambda rows: self.encoder.encode(self._contexts(rows), len(rows)),
             self._arms,
             (self.rewards - self._center) / self._scale,
@@ -70,18 +73,21 @@ class Valuation:
                 f"{len(bad):,} of its rows have a missing or impossible propensity: "
                 f"data row {bad[0] + 1} has {'none' if np.isnan(found) else f'{found:g}'}"
             )
-        return terms
+        return off_policy.tempered(self.rewards, terms, *self.folds)
 
     def value(self, target: Target, terms: Terms) -> Value:
         """From the target's own `terms`. Raises `Unsupported` if they say too little."""
         if reason := off_policy.objection(terms.weights):
             raise Unsupported(reason)
         instability = 0.0
-        if target.kind == "learned" and self.fit is not None:
+        if target.kind == "learned" and self.fit and not self.folds.is_in_order:
             # Each fold's noise also steers the other folds' choices, which correlates the scores.
             # That adds about as much variance as there is between two folds' policies.
-            other = self._choosing(self.fit.second_opinion)
-            instability = float(np.var(terms.scores(self.rewards) - other.scores(self.rewards)))
+            own, other = (
+                self._choosing(arms).scores(self.rewards)
+                for arms in (self.fit.best, self.fit.second_opinion)
+            )
+            instability = float(np.var(own - other))
         return off_policy.estimate_value(self.rewards, terms, instability)
 
     def _contexts(self, rows: np.ndarray) -> dict[str, np.ndarray]:

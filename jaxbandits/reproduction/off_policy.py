@@ -108,7 +108,8 @@ def errors_on_logs(
         judged = judge(valuation, dict(zip(_POLICIES, targets, strict=True)), Target("logging"))
         assert valuation.fit is not None
         predicted = valuation.fit.model.predict(valuation.encoder.encode(columns, len(labels)))
-        values = np.array([*known, np.mean(predicted.argmax(axis=2) == labels)])
+        by_fold = np.mean(predicted.argmax(axis=2) == labels, axis=1)
+        values = np.array([*known, by_fold[valuation.folds.of_row].mean()])
         found = np.array([[row[key] for key in _ESTIMATES] for row in judged], float)
         errors[run] = found - values[:, None]
         progress(run + 1, runs)
