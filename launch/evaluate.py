@@ -21,12 +21,12 @@ from pathlib import Path
 from absl import flags
 from jaxbandits.launch import machines, runner
 
-import jaxbandits as jb
 from jaxbandits.core.errors import InputError
+from jaxbandits.live.judging import evaluate
 
 FLAGS = flags.FlagValues()
 _INTO = runner.Into(flag_values=FLAGS)
-flags.DEFINE_string("log", None, "A row per decision.", **_INTO)
+flags.DEFINE_string("log", None, "A row per decision, oldest first.", **_INTO)
 flags.DEFINE_string("arm_column", "arm", "The arm that was chosen.", **_INTO)
 flags.DEFINE_string("reward_column", "reward", "Empty where there is no reward yet.", **_INTO)
 flags.DEFINE_string(
@@ -47,7 +47,7 @@ def _job() -> None:
     inputs = [FLAGS.log, *FLAGS.policies]
     runner.check_writable(str(Path(out, "summary.csv")), folder=False, inputs=inputs)
     machines.keep_compilations()
-    evaluation = jb.evaluate(
+    evaluation = evaluate(
         FLAGS.log,
         FLAGS.policies,
         arm_column=FLAGS.arm_column,

@@ -28,8 +28,8 @@ class Terms(NamedTuple):
     predicted: np.ndarray
     expected: np.ndarray
 
-    def scores(self, rewards: np.ndarray | float) -> np.ndarray:
-        """The doubly robust score of each row, had these been the rewards."""
+    def scores(self, rewards: np.ndarray) -> np.ndarray:
+        """The doubly robust score of each row."""
         return self.expected + self.weights * (rewards - self.predicted)
 
 
@@ -63,31 +63,26 @@ def objection(weights: np.ndarray) -> str | None:
     return None
 
 
-def tempered(rewards: np.ndarray, terms: Terms, folds: np.ndarray, may_see: np.ndarray) -> Terms:
+def tempered(rewards: np.ndarray, terms: Terms) -> Terms:
     """With the predictions drawn towards a constant, as far as that steadies the scores.
 
-    A model is poorest where the log is thinnest, and so where the weights are largest. Each fold
-    takes the mixture of the model, the least reward and the greatest that varies least on the folds
-    that it may see. IPS and SNIPS are in effect two such mixtures.
+    A model is poorest where the log is thinnest, and so where the weights are largest. This takes
+    the mixture of the model, the least reward and the greatest whose scores vary least. For clicks,
+    IPS and in effect SNIPS are two such mixtures.
     """
     extremes = np.array([rewards.min(), rewards.max()])
-    scores = [terms.scores(rewards), *(e + terms.weights * (rewards - e) for e in extremes)]
-    centred = np.array(scores) - rewards.mean()
-    products = np.array([np.bincount(folds, a * b, len(may_see)) for a in centred for b in centred])
-    shares = np.array([_steadiest(products[:, seen].sum(axis=1).reshape(3, 3)) for seen in may_see])
-    trust, constant = shares[folds, 0], (shares[:, 1:] @ extremes)[folds]
+    covariance = np.cov(
+        [terms.scores(rewards), *(each + terms.weights * (rewards - each) for each in extremes)]
+    )
+    if not covariance.any():
+        return terms
+    # Least squares with no negative share, rescaled, finds the least variance on the simplex.
+    root = np.linalg.cholesky(covariance / covariance.trace() + 1e-9 * np.eye(3))
+    shares = optimize.nnls(root.T, np.linalg.solve(root, np.ones(3)))[0]
+    trust, constant = shares[0] / shares.sum(), shares[1:] @ extremes / shares.sum()
     return Terms(
         terms.weights, trust * terms.predicted + constant, trust * terms.expected + constant
     )
-
-
-def _steadiest(products: np.ndarray) -> np.ndarray:
-    """The shares s, none negative and 1 in all, with the least s' products s."""
-    if not products.any():
-        return np.eye(len(products))[0]
-    root = np.linalg.cholesky(products / products.trace() + 1e-9 * np.eye(len(products)))
-    shares = optimize.nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
-    return shares / shares.sum()
 
 
 def estimate_value(rewards: np.ndarray, terms: Terms, instability: float = 0.0) -> Value:
@@ -107,16 +102,18 @@ def estimate_value(rewards: np.ndarray, terms: Terms, instability: float = 0.0) 
     if least == most:  # No click yet does not show that there are none.
         least, most = min(least, 0.0), max(most, 1.0)
     value = float(np.clip(scores.mean(), least, most))
-    variance = scores.var(ddof=1) + instability
+    variance = scores.var() + instability
     uncovered = max(-unexplained_weight(terms.weights), 0.0)
 
     def end(extreme: float) -> float:
-        # The truth lies a share s of the way to the extreme if that share of rewards lie there:
-        # solve size (s gap)^2 = z^2 ((1 - s) variance + s spread - (s gap)^2).
-        gap, spread = extreme - value, terms.scores(extreme).var() + (extreme - value) ** 2
+        # Rewards move to the extreme, the heaviest likeliest, until the value has gone a share s of
+        # the gap. The end solves size (s gap)^2 = z^2 (variance + s slope - (s gap)^2).
+        gap, moves = extreme - value, terms.weights * (extreme - rewards)
         if gap == 0:
             return value
-        square, slope = (size / _Z**2 + 1) * gap**2, spread - variance
+        growth = (terms.weights * moves) @ (2 * (scores - value) + moves)
+        slope = gap * growth / (terms.weights @ moves) if moves.any() else 0.0
+        square = (size / _Z**2 + 1) * gap**2
         share = (slope + np.sqrt(slope**2 + 4 * square * variance)) / (2 * square)
         return value + min(float(share) + uncovered, 1.0) * gap
 

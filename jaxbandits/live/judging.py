@@ -41,7 +41,9 @@ class Evaluation:
 
     def text(self) -> str:
         """The notes, the table, and the reason for each value that it lacks."""
-        valued = [{key: row[key] for key in _COLUMNS[:-1]} for row in self.rows if not row["reason"]]
+        valued = [
+            {key: row[key] for key in _COLUMNS[:-1]} for row in self.rows if not row["reason"]
+        ]
         legend = (
             "value: mean reward per row, doubly robust. low, high: 95% interval. "
             f"gain: value less that of {reports.one_line(self.control)}."
@@ -91,7 +93,7 @@ def evaluate(
     """Estimates the mean reward that each policy would have had on a log's rows.
 
     Args:
-        log: A row per decision, in any order.
+        log: A row per decision; oldest first, if a bandit made them.
         policies: Any of "logging", "even_split", "each_arm", "learned", "always:ARM",
             "choices:COLUMN", "columns:PREFIX", "chance:COLUMN", and paths of models or of tables
             with a column of probabilities per arm. A mapping gives them names of your own, and
@@ -119,7 +121,12 @@ def evaluate(
     if control is not None and control not in targets:
         raise InputError(f"`control` must be one of {listed(list(targets))}, not {control!r}")
     baseline = Target("logging") if control is None else targets[control]
-    rows = judge(Valuation(logged, minimize, seed), targets, baseline)
+    valuation = Valuation(logged, minimize, seed)
+    if valuation.fit and valuation.folds.is_in_order:
+        notes.append(
+            "The log changes as it goes, so each row's models learn from earlier rows only."
+        )
+    rows = judge(valuation, targets, baseline)
     sign = 1 if minimize else -1
     rows.sort(key=lambda row: np.inf if row["reason"] else sign * row["value"])
     return Evaluation(rows, control or "the logging policy", notes)
@@ -151,7 +158,9 @@ def judge(valuation: Valuation, targets: Mapping[str, Target], control: Target) 
 
 
 def _split(names: str | Sequence[str]) -> list[str]:
-    return [name.strip() for name in (names.split(",") if isinstance(names, str) else names) if name]
+    return [
+        name.strip() for name in (names.split(",") if isinstance(names, str) else names) if name
+    ]
 
 
 def _notes(log: Logged) -> list[str]:

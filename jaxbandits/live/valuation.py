@@ -24,6 +24,8 @@ class Valuation:
     Attributes:
         rewards: `[N]`, of those rows.
         fit: In a standard unit, in which higher is better; None if no policy can be valued.
+        encoder: Of the contexts, if there is a `fit`.
+        folds: Likewise, of the rows.
     """
 
     def __init__(self, log: Logged, minimize: bool, seed: int) -> None:
@@ -63,7 +65,7 @@ class Valuation:
             return Terms(np.ones(len(mean)), mean, mean)
         if target.kind == "learned":
             terms = self._choosing(self.fit.best)
-        elif target.kind == "chance":  # With the other arms' unknown, a model cannot be averaged.
+        elif target.kind == "chance":  # Averaging a model would need every arm's probability.
             terms = Terms(target.probabilities[self._rows] * self._inverse, mean, mean)
         else:
             terms = self._drawing(target.probabilities)
@@ -73,7 +75,7 @@ class Valuation:
                 f"{len(bad):,} of its rows have a missing or impossible propensity: "
                 f"data row {bad[0] + 1} has {'none' if np.isnan(found) else f'{found:g}'}"
             )
-        return off_policy.tempered(self.rewards, terms, *self.folds)
+        return off_policy.tempered(self.rewards, terms)
 
     def value(self, target: Target, terms: Terms) -> Value:
         """From the target's own `terms`. Raises `Unsupported` if they say too little."""

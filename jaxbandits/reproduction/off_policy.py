@@ -59,7 +59,11 @@ _LOGGERS: dict[str, Logger] = {"fixed": _fixed, "SquareCB": _square_cb, "Thompso
 
 
 def _gather(
-    random: np.random.Generator, logger: Logger, features: np.ndarray, labels: np.ndarray, count: int
+    random: np.random.Generator,
+    logger: Logger,
+    features: np.ndarray,
+    labels: np.ndarray,
+    count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The arms and propensities of a logger that learns after each batch."""
     width = features.shape[1]
