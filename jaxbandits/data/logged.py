@@ -10,6 +10,7 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.data.described import read_features
 from jaxbandits.data.sheet import Sheet
 
+MAX_ARMS = 5000
 MAX_CELLS = 100_000_000  # Rows times arms: a prediction for each takes 400 MB.
 
 
@@ -47,10 +48,12 @@ def read_logged(
     column = {role: position for position, role in roles.items()}
 
     names, arms = sheet.labels(column["arm"])
+    if len(names) > MAX_ARMS:
+        raise InputError(f"{len(names):,} arms exceed {MAX_ARMS:,}: check `arm_column`")
     if sheet.size * len(names) > MAX_CELLS:
         raise InputError(
             f"{sheet.size:,} rows times {len(names):,} arms exceed {MAX_CELLS:,}: "
-            "evaluate a sample of the rows, or check `arm_column`"
+            "evaluate a sample of the rows"
         )
     if all(re.fullmatch(r"-?\d+(\.0+)?", name) for name in names):
         order = np.argsort([float(name) for name in names], kind="stable")

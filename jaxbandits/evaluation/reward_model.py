@@ -18,7 +18,7 @@ _MOST_PAIRED = 24  # Columns, those that vary most.
 _MOST_BENT = 64
 _KNOTS = (0.2, 0.5, 0.8)
 _SAMPLE_ROWS = 2000
-_CHUNK_ROWS = 16_384
+_CHUNK_CELLS = 8_000_000
 _MOST_CELLS = 60_000_000  # Of the training rows' features.
 _FEWEST_ROWS = 10  # For an arm to have slopes of its own.
 _PRIOR_VARIANCES = np.append(0, np.logspace(-5, 3, 25))  # Of a fit, over that of the noise.
@@ -136,7 +136,7 @@ def cross_fit(
 
     rows = _training_rows(order, arms, _MOST_CELLS // max(len(means), 1))
     features = np.empty((len(rows), len(means)), np.float32)
-    for chunk in _chunks(len(rows)):
+    for chunk in _chunks(len(rows), len(means)):
         features[chunk] = np.hstack(basis.blocks(contexts(rows[chunk]))) - means
 
     models = len(folds.may_see)
@@ -156,7 +156,7 @@ def cross_fit(
     model = RewardModel(basis, intercepts.astype(np.float32), slopes.astype(np.float32))
 
     predicted, second = np.empty((len(arms), count), np.float32), np.empty(len(arms), np.int64)
-    for chunk in _chunks(len(arms)):
+    for chunk in _chunks(len(arms), len(means) + models * count):
         by_fold, within = model.predict(contexts(chunk)), np.arange(len(chunk))
         predicted[chunk] = by_fold[folds.of_row[chunk], within]
         second[chunk] = by_fold[(folds.of_row[chunk] + 1) % models, within].argmax(axis=1)
@@ -164,8 +164,8 @@ def cross_fit(
     return CrossFit(model, predicted.clip(rewards.min(), rewards.max(), predicted), best, second)
 
 
-def _chunks(size: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(size), -(-size // _CHUNK_ROWS))
+def _chunks(size: int, width: int) -> list[np.ndarray]:
+    return np.array_split(np.arange(size), 1 + size * width // _CHUNK_CELLS)
 
 
 def _training_rows(order: np.ndarray, arms: np.ndarray, most: int) -> np.ndarray:

@@ -47,10 +47,11 @@ def read_targets(policies: Policies, log: Logged, sheet: Sheet, seed: int) -> di
         if not all(isinstance(policy, str | os.PathLike) for policy in policies):
             raise InputError("`policies` needs a name for each of your own, as in {'mine': ...}")
         policies = {os.fspath(policy): policy for policy in policies}
-    targets = {}
+    targets: dict[str, Target] = {}
     for name, policy in policies.items():
         if isinstance(policy, str) and policy == "each_arm":
-            targets |= {f"always:{arm}": _of_arms({arm: 1}, log) for arm in log.names}
+            rows = zip(log.names, np.eye(len(log.names), dtype=bool), strict=True)
+            targets |= {f"always:{arm}": Target("arms", row[None]) for arm, row in rows}
             continue
         try:
             targets[name] = _target(policy, log, sheet, seed)

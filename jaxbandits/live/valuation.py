@@ -118,14 +118,15 @@ class Valuation:
         assert self.fit is not None
         if len(probabilities) > len(self._rows):
             probabilities = probabilities[self._rows]
-        is_answered = np.bincount(self._arms, minlength=len(self._log.names)) > 0
-        if (silent := np.flatnonzero(probabilities.any(axis=0) & ~is_answered)).size:
+        used = np.flatnonzero(probabilities.any(axis=0))
+        if (silent := used[~np.isin(used, self._arms)]).size:
             raise Unsupported(f"arm {self._log.names[silent[0]]!r} has no reward yet")
         table = np.broadcast_to(probabilities, self.fit.rewards.shape)
+        span = slice(used[0], used[-1] + 1)  # A fixed arm costs one column.
         return Terms(
             table[np.arange(len(table)), self._arms] * self._inverse,
             self._predicted(self._arms),
-            self._in_unit(np.einsum("nk,nk->n", table, self.fit.rewards)),
+            self._in_unit(np.einsum("nk,nk->n", table[:, span], self.fit.rewards[:, span])),
         )
 
 
