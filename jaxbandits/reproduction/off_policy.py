@@ -179,6 +179,8 @@ def off_policy(workspace: Workspace) -> Report:
     for key, name in (("rmse", "doubly robust"), ("ips_rmse", "IPS"), ("snips_rmse", "SNIPS")):
         erred.semilogx([row[key] for row in rows], -np.arange(len(rows)), "o", label=name)
     erred.set(yticks=[], ylim=covered.get_ylim(), xlabel="root mean square error")
+    erred.set_xticks([0.003, 0.01, 0.03], ["0.003", "0.01", "0.03"])
+    erred.tick_params(axis="x", which="minor", labelbottom=False)
     erred.set_title("Errors on the same logs", fontsize="medium")
     erred.legend(frameon=False, fontsize="small")
     visits = {
