@@ -34,6 +34,8 @@ from .evaluation.estimates import paired_difference as paired_difference
 from .live.bandit import Bandit as Bandit
 from .live.bandit import Choice as Choice
 from .live.decision import decide as decide
+from .live.judging import Evaluation as Evaluation
+from .live.judging import evaluate as evaluate
 from .priors.beta import BetaPrior as BetaPrior
 from .priors.beta import fit_beta_prior as fit_beta_prior
 from .priors.diffts.diffusion import Gaussian as Gaussian

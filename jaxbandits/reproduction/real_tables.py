@@ -108,10 +108,10 @@ def play_fold(workspace: Workspace, name: str, fold: int) -> Played:
     regrets = own.compare(study, _POLICIES, horizon=_HORIZON, runs=runs)
     if source.has_features:
         features = path.with_stem(f"{path.stem}_features")
-        described = studied(runs, source.noise_std, features)
-        regrets["with features"] = own.compare(described, ["gittins"], horizon=_HORIZON, runs=runs)[
-            "gittins"
-        ]
+        for label, each in (("no", study), ("with", studied(runs, source.noise_std, features))):
+            (regrets[f"neighbours, {label} features"],) = own.compare(
+                each, ["gittins_neighbours"], horizon=_HORIZON, runs=runs
+            ).values()
     kept = {
         f"{policy}, {trials} trials": results.kept()
         for trials in _TRIALS
@@ -140,8 +140,8 @@ def _measures(
     )
     pairs = {f"{policy} over the paper's": (regrets[policy], papers) for policy in _POLICIES[:2]}
     pairs["gittins over gittins_simple"] = regrets["gittins"], regrets["gittins_simple"]
-    if "with features" in regrets:
-        pairs["with features over without"] = regrets["with features"], regrets["gittins"]
+    if described := regrets.get("neighbours, with features"):
+        pairs["with features over without"] = described, regrets["neighbours, no features"]
     for trials in _TRIALS:
         search, portfolio = (
             kept[f"{policy}, {trials} trials"] for policy in ("search", "portfolio")
