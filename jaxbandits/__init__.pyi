@@ -33,7 +33,7 @@ from .evaluation.estimates import estimate as estimate
 from .evaluation.estimates import paired_difference as paired_difference
 from .live.bandit import Bandit as Bandit
 from .live.bandit import Choice as Choice
-from .live.decision import decide as decide
+from .live.deciding import decide as decide
 from .priors.beta import BetaPrior as BetaPrior
 from .priors.beta import fit_beta_prior as fit_beta_prior
 from .priors.diffts.diffusion import Gaussian as Gaussian

@@ -7,6 +7,7 @@ from a wide table. A row with no reward yet is a pending pull, and one whose rew
 Examples:
   jaxbandits decide --prior=prior.safetensors --log=log.csv --horizon=200
   jaxbandits decide --prior=prior.safetensors --log=log.csv --candidates=new.csv --batch_size=1000
+  jaxbandits decide --prior=prior.safetensors --log=log.csv --goal=best --noise_std=0
 """
 
 import sys
@@ -43,6 +44,19 @@ flags.DEFINE_integer("top_k", None, "Choose this many different arms instead.", 
 flags.DEFINE_enum(
     "rule", None, ["gittins", "thompson"], "By default gittins, where it can be.", **_INTO
 )
+flags.DEFINE_enum(
+    "goal",
+    None,
+    ["total", "best"],
+    "What counts: every reward or, as by default for exact trials, only the arm that is kept.",
+    **_INTO,
+)
+flags.DEFINE_float(
+    "noise_std", None, "Of one reward, in place of the prior's. With 0, trials are exact.", **_INTO
+)
+flags.DEFINE_string(
+    "task_features", None, "A table with this task's features, if the prior has any.", **_INTO
+)
 flags.DEFINE_bool(
     "propensities", False, "Draw at random, and give each arm's exact probability.", **_INTO
 )
@@ -57,7 +71,9 @@ flags.DEFINE_string("control", None, "Gives each arm's lift over this one.", **_
 flags.DEFINE_float(
     "tolerance", None, "The relative loss that you accept, such as 0.01: gives a verdict.", **_INTO
 )
-flags.DEFINE_string("task", None, "The one task to read, from a log of several.", **_INTO)
+flags.DEFINE_string(
+    "task", None, "The one task to read, from a log or a table of features with several.", **_INTO
+)
 for _role in _ROLES:
     flags.DEFINE_string(
         f"{_role}_column", None, "If not the training table's; empty for none.", **_INTO
@@ -76,13 +92,15 @@ def _job() -> None:
         raise InputError("--prior is required: a file from `jaxbandits train`")
     if FLAGS.propensities and FLAGS.rule == "gittins":
         raise InputError("--propensities needs a randomised rule, and gittins is not one")
-    inputs = (FLAGS.prior, FLAGS.log, FLAGS.candidates)
+    inputs = (FLAGS.prior, FLAGS.log, FLAGS.candidates, FLAGS.task_features)
     out = FLAGS.out and runner.check_writable(FLAGS.out, folder=False, inputs=inputs)
     machines.keep_compilations()
     bandit = jb.Bandit(
         FLAGS.prior,
         horizon=FLAGS.horizon,
         rule=FLAGS.rule,
+        goal=FLAGS.goal,
+        noise_std=FLAGS.noise_std,
         half_life=FLAGS.half_life,
         seed=FLAGS.seed,
     )
@@ -92,6 +110,7 @@ def _job() -> None:
         candidates=FLAGS.candidates,
         columns=study_flags.columns(FLAGS, _ROLES),
         task=FLAGS.task,
+        task_features=FLAGS.task_features,
         batch_size=FLAGS.batch_size,
         top=FLAGS.top_k,
         propensities=FLAGS.propensities,

@@ -1,7 +1,7 @@
 """Draws what a prior has learned: samples beside real tasks, coverage and training curves.
 
 Example:
-  jaxbandits inspect --prior=prior.safetensors --out=out/prior
+  jaxbandits inspect --prior=prior.safetensors --data=history.csv --out=out/prior
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,9 @@ from jaxbandits.core.errors import InputError
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("prior", None, "A file from `jaxbandits train`.", flag_values=FLAGS)
+flags.DEFINE_string(
+    "data", None, "A table with the training table's columns, to set it against.", flag_values=FLAGS
+)
 flags.DEFINE_integer("seed", 0, "Seeds the samples.", flag_values=FLAGS)
 flags.DEFINE_string(
     "out", None, "The folder to write; by default PRIOR.inspect.", flag_values=FLAGS
@@ -26,8 +29,9 @@ def _job() -> None:
     machines.keep_compilations()
     model = jb.load_model(FLAGS.prior)
     out = runner.check_writable(FLAGS.out or f"{FLAGS.prior}.inspect", folder=True)
-    report = jb.inspect_model(model, FLAGS.seed)
-    runner.deliver(out, report.files, f"Coverage of central intervals:\n{report.text()}")
+    table = None if FLAGS.data is None else jb.read_table(FLAGS.data, model.encoding.columns)
+    report = jb.inspect_model(model, FLAGS.seed, table)
+    runner.deliver(out, report.files, report.text())
 
 
 def main(argv: Sequence[str] | None = None) -> None:

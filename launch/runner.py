@@ -1,17 +1,20 @@
-"""Running a launch script: its flags, its help, its progress bars and its one-line errors."""
+"""Running a launch script: its flags, its help, its signals and its one-line errors."""
 
+import contextlib
 import gc
 import os
 import re
+import signal
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import NoReturn, TypedDict
 
 from absl import flags
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.progress import Progress
+from jaxbandits.core.progress import progress_bar as progress_bar
 from jaxbandits.storage.atomic import write_files
 
 _FLAG_OF = {"features_column": "feature_columns", "top": "top_k"}
@@ -30,22 +33,74 @@ def run(
 ) -> None:
     """Parses `argv` (by default the process's) into `values`, and runs `job`."""
     arguments = list(sys.argv[1:] if argv is None else argv)
-    if {"-h", "-help", "--help"} & set(arguments):
-        print(usage, "Flags:", *(_describe(values[name]) for name in values), sep="\n")
-        return
     gc.set_threshold(200_000)  # Collecting while JAX imports and traces costs half a second.
     try:
-        values.unparse_flags()
-        if stray := values(["jaxbandits", *arguments])[1:]:
-            raise InputError(f"unexpected argument {stray[0]!r}: flags are written --name=value")
-        job()
+        with _unwinding_on_signals():
+            if {"-h", "-help", "--help"} & set(arguments):
+                print(usage, "Flags:", *(_describe(values[name]) for name in values), sep="\n")
+            else:
+                values.unparse_flags()
+                if stray := values(["jaxbandits", *arguments])[1:]:
+                    raise InputError(
+                        f"unexpected argument {stray[0]!r}: flags are written --name=value"
+                    )
+                job()
+            sys.stdout.flush()  # Or a fault would show only as Python exits.
     except (InputError, flags.Error) as error:
+        _flush_or_drop_output()
         sys.exit(f"error: {_with_flags(' '.join(str(error).split()), values)}")
     except BrokenPipeError:
-        os._exit(141)  # The reader, such as `head`, has seen enough.
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr, flush=True)
-        sys.exit(130)
+        _stop("stopped: the output was closed", 141)
+    except OSError as error:
+        _stop(f"error: {error.filename or 'cannot write'}: {error.strerror or error}", 1)
+    except KeyboardInterrupt as stop:
+        if stop.args == (signal.SIGTERM,):
+            _stop("terminated", 143)
+        _stop("interrupted", 130)
+
+
+@contextlib.contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Ctrl-C and SIGTERM both raise `KeyboardInterrupt`, so that temporary files are removed."""
+    received: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt(number)
+
+    def unraisable(event: "sys.UnraisableHookArgs") -> None:
+        # Python drops what is raised inside a garbage collector's callback, and JAX has one.
+        if event.exc_type is KeyboardInterrupt and received:
+            threading.Timer(0.01, signal.raise_signal, received[:1]).start()
+        else:
+            usual_hook(event)
+
+    with contextlib.ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) != signal.SIG_IGN:
+                    restore.callback(signal.signal, number, signal.signal(number, interrupt))
+            usual_hook, sys.unraisablehook = sys.unraisablehook, unraisable
+            restore.callback(setattr, sys, "unraisablehook", usual_hook)
+        try:
+            yield
+        finally:
+            if received:  # DuckDB, and an import under way, turn it into errors of their own.
+                raise KeyboardInterrupt(received[0])
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    _flush_or_drop_output()
+    with contextlib.suppress(OSError):
+        print(message, file=sys.stderr, flush=True)
+    sys.exit(status)
+
+
+def _flush_or_drop_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _with_flags(message: str, values: flags.FlagValues) -> str:
@@ -87,22 +142,3 @@ def deliver(folder: Path, files: Mapping[str, bytes], text: str) -> None:
         print(f"Wrote {', '.join(files)} to {folder}", file=sys.stderr)
     finally:
         print(text)
-
-
-def progress_bar(label: str) -> Progress:
-    """A bar on standard error, which a log file gets only every ten seconds."""
-    from tqdm import tqdm
-
-    bar = None
-
-    def report(done: int, total: int) -> None:
-        nonlocal bar
-        if bar is None:
-            interval = 0.1 if sys.stderr.isatty() else 10
-            layout = "{desc}: {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}"
-            bar = tqdm(desc=label, total=total, mininterval=interval, bar_format=layout)
-        bar.update(done - bar.n)
-        if done == total:
-            bar.close()
-
-    return report

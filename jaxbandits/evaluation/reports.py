@@ -19,7 +19,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _RECORDED_PACKAGES = ("jaxbandits", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "duckdb")
 
 
-def _format(value: object, digits: int) -> str:
+def cell_text(value: object, digits: int = 4) -> str:
+    """A cell as it is shown."""
     if isinstance(value, float | np.floating):
         return f"{value:.0f}" if 10**digits <= abs(float(value)) < 1e15 else f"{value:.{digits}g}"
     return "" if value is None else str(value)
@@ -35,7 +36,7 @@ def csv_bytes(rows: Rows) -> bytes:
 
     def cell(value: object) -> str:
         is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
-        return f"'{value}" if is_formula else _format(value, digits=10)
+        return f"'{value}" if is_formula else cell_text(value, digits=10)
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -48,7 +49,7 @@ def text_table(rows: Rows) -> str:
     """Aligned columns for a terminal: text to the left, numbers to the right."""
     columns = []
     for name, first in rows[0].items():
-        cells = [name, *(one_line(_format(row[name], digits=4)) for row in rows)]
+        cells = [name, *(one_line(cell_text(row[name])) for row in rows)]
         align = str.ljust if isinstance(first, str) else str.rjust
         width = max(map(len, cells))
         columns.append([align(cell, width) for cell in cells])

@@ -1,34 +1,35 @@
 """A learned prior on a live problem: choose, and update, with named arms."""
 
-import itertools
-from collections.abc import Iterable, Mapping
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxbandits.core.errors import InputError, check_positive
-from jaxbandits.core.policy import State
-from jaxbandits.core.prior import Prior
-from jaxbandits.evaluation.reports import Row
-from jaxbandits.live import checks, steps
-from jaxbandits.live.beliefs import belief_rows, beliefs, verdict
-from jaxbandits.live.pulls import Pulls
-from jaxbandits.live.roster import Items, Roster, name_list
-from jaxbandits.live.tally import Tally
-from jaxbandits.priors.catalog import PRIORS
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.forks import check_not_forked
+from jaxbandits.core.policy import Arms, State
+from jaxbandits.evaluation.tables import TableRows
+from jaxbandits.live import beliefs, checks, saved
+from jaxbandits.live.chooser import Chooser
+from jaxbandits.live.ledger import Ledger
+from jaxbandits.live.options import Options, Span, checked, in_days, live_model
+from jaxbandits.live.pulls import FAILED
+from jaxbandits.live.roster import Items, Name, Record, Roster, name_list
+from jaxbandits.live.shares import LOG
+from jaxbandits.live.steps import Snapshot
 from jaxbandits.rules.base import Rule
-from jaxbandits.rules.gittins import Gittins, kappa_for
-from jaxbandits.rules.thompson import Thompson
 from jaxbandits.storage.model import Model
 from jaxbandits.storage.model_file import load_model
 
-MAX_BATCH = 10**12
-_MOST_LOTS = 2000  # A larger batch is assigned in this many equal lots.
 _UNIFORM_SHARE = 0.01
-_REWARDS_PER_REBUILD = 500  # So that rounding errors in a followed cache cannot add up.
+Names = Iterable[Name]
+P, T = ParamSpec("P"), TypeVar("T")
 
 
 class Choice(NamedTuple):
@@ -38,12 +39,32 @@ class Choice(NamedTuple):
     propensity: float
 
 
+def _alone(
+    method: Callable[Concatenate["Bandit", P], T],
+) -> Callable[Concatenate["Bandit", P], T]:
+    """Runs a method while no other thread does, after which nothing is chosen ahead."""
+
+    @functools.wraps(method)
+    def locked(self: "Bandit", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        check_not_forked()
+        with self._lock:
+            self._chooser.drop_ahead()
+            return method(self, *args, **kwargs)
+
+    return locked
+
+
 class Bandit:
     """One live problem. Rewards go in, and beliefs come out, in the training table's unit.
 
     A chosen pull is pending until its reward is reported, so choices made before any reward
     returns still explore. Methods that take `available` choose among those names only.
     Arms are compared within periods, by the rewards' times or else by the order of the calls.
+    Threads may share a bandit. Copies and pickles are independent, and can `merge` later.
+
+    Attributes:
+        model: Under any stated noise.
+        penalties: The rewards told to this object that were counted as the model's floor.
     """
 
     def __init__(
@@ -53,7 +74,10 @@ class Bandit:
         *,
         horizon: int | None = None,
         rule: str | None = None,
-        half_life: float | None = None,
+        goal: str | None = None,
+        noise_std: float | None = None,
+        task_features: Record | None = None,
+        half_life: Span | None = None,
         seed: int | None = None,
     ) -> None:
         """Starts with no rewards.
@@ -63,27 +87,25 @@ class Bandit:
             items: For a prior over items, those on offer. A prior over tasks knows its arms.
             horizon: The pulls expected in all, if known.
             rule: "gittins" or "thompson"; by default the first, if the prior has marginals.
+            goal: "total" counts every reward; "best", the default for exact trials, only the arm
+                that is kept in the end.
+            noise_std: Of one real-valued reward, in place of the model's. 0 means exact trials.
+            task_features: What is known of this task, by column, if the model was trained on such.
             half_life: A reward counts half as much for each such span of its `time`.
             seed: Makes the choices repeatable. By default every bandit draws afresh.
         """
-        self.model = model if isinstance(model, Model) else load_model(model)
-        self._prior = _live_prior(self.model)
-        has_marginals = self._prior.provides("marginals")
-        self.rule = rule or ("gittins" if has_marginals else "thompson")
-        if self.rule not in ("gittins", "thompson"):
-            raise InputError(f"`rule` must be gittins or thompson, not {rule!r}")
-        if self.rule == "gittins" and not has_marginals:
-            raise InputError(f"gittins needs marginals, which a {self.model.kind} prior lacks")
-        check_positive(horizon=horizon, half_life=half_life)
-        if seed is not None and seed < 0:
-            raise InputError(f"`seed` must not be negative, as {seed} is")
-        self.horizon, self._random = horizon, np.random.default_rng(seed)
-        self._kappa = kappa_for(self._prior, self.model.likelihood)
+        check_not_forked()
+        self.model = live_model(model if isinstance(model, Model) else load_model(model), noise_std)
+        self._given = Options(horizon, rule, goal, noise_std, in_days(half_life), seed)
+        self._options, self.penalties = checked(self._given, self.model), 0
         self._roster = Roster(self.model.encoding)
-        self._tally = Tally(self.model, half_life, len(self._roster.names))
-        self._pulls = Pulls(len(self._roster.names))
-        self._cache: object = None
+        self._ledger = Ledger(self.model, self.half_life, self._roster)
+        self._chooser = Chooser(self.model, self._options, self._ledger)
+        self._lock = threading.RLock()
+        self._offer: list[str] | None = None
         self.add_items(items)
+        if task_features is not None:
+            self.describe_task(task_features)
 
     @property
     def arms(self) -> list[str]:
@@ -91,88 +113,135 @@ class Bandit:
         return list(self._roster.names)
 
     @property
+    def rule(self) -> str:
+        """The rule that chooses: gittins, thompson or, for the best arm, search."""
+        return str(self._options.rule)
+
+    @property
+    def goal(self) -> str:
+        """What counts: the total, or the best arm."""
+        return str(self._options.goal)
+
+    @property
+    def horizon(self) -> int | None:
+        """The pulls expected in all, if known."""
+        return self._options.horizon
+
+    @property
     def half_life(self) -> float | None:
         """The span of time over which a reward loses half its weight, if any."""
-        return self._tally.half_life
+        return self._options.half_life
 
     @property
+    def lacks_task_features(self) -> bool:
+        """Whether it works from the average task, although the model could use this one's."""
+        encoding = self.model.encoding
+        return bool(encoding.arm_names and encoding.features.names) and self._roster.about is None
+
+    @property
+    @_alone
     def policy(self) -> Rule:
         """The pure policy behind the next choice."""
-        if self.rule == "thompson":
-            return Thompson(self._prior)
-        # The rule counts rounds in the evidence, from which a half-life or periods remove some.
-        forgotten = float(
-            self._pulls.answered.sum() - self._tally.sums()[0][0].sum(dtype=np.float64)
-        )
-        horizon = None if self.horizon is None else self.horizon - forgotten
-        return Gittins(self._prior, horizon, self._kappa)
+        rule, horizon = self._chooser.rule, self._chooser.horizon(self._ledger.sums()[0])
+        return rule if self.rule == "thompson" else rule.replace(horizon=horizon)
 
     @property
+    @_alone
     def state(self) -> State:
         """The pure state behind the next choice, in the prior's standard unit."""
-        return jax.device_put(self._snapshot(None)).state(self.policy)
+        roster, pending = self._roster, self._ledger.pulls.pending.astype(np.float32)
+        available = self._chooser.contenders(roster.offered(None), must_answer=True)
+        arms = Arms(roster.features, available, roster.about)  # type: ignore[arg-type]
+        snapshot = Snapshot(arms, self._ledger.sums()[0], pending if pending.any() else None)
+        return jax.device_put(snapshot).state(self.policy)
 
+    @_alone
     def add_items(self, items: Items) -> None:
         """Lets new items join. Each starts from the prior that its features give it."""
-        if joined := self._roster.add(items):
-            self._tally.grow(joined)
-            self._pulls.grow(joined)
-            self._cache = None
+        self._roster.add(items)
+        self._ledger.make_room()
 
-    def choose(self, available: Iterable[str] | None = None) -> str:
+    @_alone
+    def describe_task(self, task_features: Record) -> None:
+        """Says what is known of this task. A value of None is an empty cell."""
+        self._roster.describe_task(task_features)
+
+    # Choosing
+
+    def choose(self, available: Names | None = None) -> str:
         """The arm to pull next."""
-        position = steps.choose(self._seed(), self.policy, self._snapshot(available))
-        return self._start([int(position)])[0]
+        check_not_forked()
+        offer = None if available is None else list(map(str, name_list(available)))
+        with self._lock:
+            if offer != self._offer:
+                self._chooser.drop_ahead()
+            elif self._chooser.is_ahead:
+                return self._roster.names[self._chooser.next_ahead()]
+            self._offer = offer
+            return self._roster.names[self._chooser.choose(self._roster.offered(offer))]
 
-    def choose_top(self, count: int, available: Iterable[str] | None = None) -> list[str]:
-        """`count` different arms to pull together, first choice first."""
-        snapshot = self._snapshot(available, fewest=count)
-        if not 1 <= count <= (offered := int(snapshot.arms.available.sum())):
-            raise InputError(f"cannot choose the top {count} of {offered} available arms")
-        return self._start(steps.rank(self._seed(), self.policy, snapshot, count).tolist())
+    @_alone
+    def choose_top(self, count: int, available: Names | None = None) -> list[str]:
+        """`count` different arms to pull together, first choice first.
 
-    def choose_batch(self, size: int, available: Iterable[str] | None = None) -> dict[str, int]:
+        There are fewer, here and in a batch, if fewer are left for exact trials.
+        """
+        return list(self._named(self._chooser.top(count, self._roster.offered(available))))
+
+    @_alone
+    def choose_batch(self, size: int, available: Names | None = None) -> dict[str, int]:
         """How many of the next `size` pulls each arm gets; arms that get none are left out."""
-        _check_batch(size)
-        count = min(int(size), _MOST_LOTS)
-        lots = size // count + (np.arange(count) < size % count)
-        arms = steps.split(
-            self._seed(), self.policy, self._snapshot(available), lots.astype(np.float32)
-        )
-        return self._start_batch(np.bincount(arms, lots, len(self._roster.names)))
+        offered = self._roster.offered(available)
+        return self._named(self._chooser.batch(checks.batch_size(size), offered))
 
-    def choose_with_propensity(self, available: Iterable[str] | None = None) -> Choice:
+    def choose_with_propensity(self, available: Names | None = None) -> Choice:
         """An arm drawn at random, as `choose_batch_with_propensities` draws each of its own."""
         pulls, propensities = self.choose_batch_with_propensities(1, available)
         (arm,) = pulls
         return Choice(arm, propensities[arm])
 
+    @_alone
     def choose_batch_with_propensities(
-        self, size: int, available: Iterable[str] | None = None
+        self, size: int, available: Names | None = None
     ) -> tuple[dict[str, int], dict[str, float]]:
         """(pulls, propensities) by arm, from Thompson sampling whatever the bandit's rule.
 
         Arms are drawn from their estimated probabilities of being best, with 1% spread evenly so
         that none is impossible. The propensities are therefore exact, not estimates.
         """
-        _check_batch(size)
-        snapshot = self._snapshot(available)
-        best, offered = (
-            beliefs(self._seed(), self._prior, snapshot).best,
-            np.asarray(snapshot.arms.available),
-        )
+        size, offered = checks.batch_size(size), self._roster.offered(available)
+        if self._chooser.untried(offered) is not None:
+            raise InputError("`propensities` would repeat exact trials: give the `goal` total")
+        offered = self._chooser.contenders(offered, must_answer=True)
+        best = self._beliefs(offered, is_urgent=False).best
         shares = (1 - _UNIFORM_SHARE) * best / best.sum() + _UNIFORM_SHARE * offered / offered.sum()
-        pulls = np.zeros(len(shares))
-        pulls[offered] = self._random.multinomial(int(size), shares[offered])
-        return self._start_batch(pulls), dict(zip(self.arms, shares.tolist(), strict=True))
+        pulls = self._named(self._chooser.drawn(size, shares))
+        return pulls, dict(zip(self.arms, shares.tolist(), strict=True))
 
-    def update(self, arm: str, reward: float, *, time: float | None = None) -> None:
+    @_alone
+    def is_exhausted(self, available: Names | None = None) -> bool:
+        """Whether trials are exact, and every arm has had one. Choosing is then refused."""
+        return self._chooser.untried(self._roster.offered(available)) == 0
+
+    def _named(self, pulls: Mapping[int, float]) -> dict[str, int]:
+        return {self._roster.names[arm]: int(count) for arm, count in pulls.items()}
+
+    # Reporting
+
+    @_alone
+    def update(self, arm: Name, reward: float, *, time: checks.Time | None = None) -> None:
         """Reports one reward. It may be late, out of order, or for a pull chosen elsewhere."""
-        self.update_totals([arm], [reward], [1], times=None if time is None else [time])
+        standard = checks.ordinary_reward(self.model.encoding, reward)
+        if standard is None or (time is None and self.half_life is not None):
+            self.update_totals([arm], [reward], [1], times=None if time is None else [time])  # type: ignore[list-item]
+        else:
+            when = None if time is None else checks.one_time(time, arm)
+            self._ledger.add_one(self._roster.position(arm), standard, when)
 
+    @_alone
     def update_totals(
         self,
-        arms: Iterable[str],
+        arms: Names,
         totals: ArrayLike,
         trials: ArrayLike,
         *,
@@ -187,53 +256,59 @@ class Bandit:
         """
         names = name_list(arms)
         positions = self._roster.find(names)
-        reports = checks.standard_reports(
+        reports, penalties = checks.standard_reports(
             self.model.encoding, names, totals, trials, orders, squares
         )
         if self.half_life is not None and times is None:
             raise InputError("with a `half_life`, every reward needs its time")
-        times = None if times is None else checks.numbers("times", times, names)
-        self._cache = self._cache_after(positions, reports.totals, reports.trials)
-        self._tally.add(positions, reports, times)
-        self._pulls.end(
-            np.bincount(positions, reports.trials, len(self._roster.names)), self._pulls.answered
-        )
+        self._ledger.add(positions, reports, None if times is None else checks.times(times, names))
+        self.penalties += penalties
 
+    @_alone
     def add_pending(
-        self, pulls: Mapping[str, float], overdue: Mapping[str, int] | None = None
+        self, pulls: Mapping[Any, float], overdue: Mapping[Any, int] | None = None
     ) -> None:
         """Reports pulls that were chosen elsewhere and have no reward yet.
 
         `overdue` counts an arm's unanswered choices, if later ones of other arms were answered.
         """
-        counts, overdue = self._per_arm(pulls), overdue or {}
-        self._pulls.start(np.flatnonzero(counts), counts[counts > 0])
-        self._pulls.mark_overdue(self._roster.find(overdue), np.array(list(overdue.values())))
+        counts, silent = self._per_arm(pulls), self._per_arm(overdue or {})
+        self._ledger.pulls.start(counts)
+        self._ledger.pulls.mark_silent(np.array([*silent], int), np.array([*silent.values()]), -1)
 
-    def fail(self, arm: str, pulls: int = 1) -> None:
+    @_alone
+    def fail(self, arm: Name, pulls: int = 1) -> None:
         """Reports pulls that gave no reward, as in a crash. An arm that mostly fails is dropped."""
-        self._pulls.end(self._per_arm({arm: pulls}), self._pulls.failed)
+        for position, count in self._per_arm({arm: pulls}).items():
+            self._ledger.pulls.end(position, count, FAILED)
 
-    def cancel(self, arm: str, pulls: int = 1) -> None:
+    @_alone
+    def cancel(self, arm: Name, pulls: int = 1) -> None:
         """Takes back pending pulls that were never made."""
-        counts = self._per_arm({arm: pulls})
-        if np.any(counts > self._pulls.pending):
-            raise InputError(f"arm {arm!r} does not have {pulls:,} pulls pending")
-        self._pulls.end(counts, None)
+        for position, count in self._per_arm({arm: pulls}).items():
+            if count > self._ledger.pulls.pending[position]:
+                raise InputError(f"arm {arm!r} does not have {pulls:,} pulls pending")
+            self._ledger.pulls.end(position, count, None)
 
-    def _per_arm(self, pulls: Mapping[str, float]) -> np.ndarray:
+    def _per_arm(self, pulls: Mapping[Any, float]) -> dict[int, float]:
         counts = checks.counts("pulls", list(pulls.values()), list(pulls))
-        return np.bincount(self._roster.find(pulls), counts, len(self._roster.names))
+        counts = np.bincount(self._roster.find(pulls), counts)
+        return {arm: counts[arm] for arm in np.flatnonzero(counts).tolist()}
 
+    # Beliefs
+
+    @_alone
     def summary(
         self,
-        available: Iterable[str] | None = None,
+        available: Names | None = None,
         level: float = 0.9,
         *,
-        control: str | None = None,
+        control: Name | None = None,
         tolerance: float | None = None,
-    ) -> list[Row]:
+    ) -> TableRows:
         """A row per available arm: pulls, mean, interval, chance of being best and expected loss.
+
+        For the goal "best", also what one more trial is likely to gain, and which arm to keep.
 
         Args:
             available: The arms to compare; by default all.
@@ -244,66 +319,100 @@ class Bandit:
         for name, share in (("level", level), ("tolerance", tolerance)):
             if share is not None and not 0 < share < 1:
                 raise InputError(f"`{name}` must be between 0 and 1, not {share}")
-        arms, encoding = self._roster.offering(available), self.model.encoding
-        contenders = arms.replace(
-            available=self._pulls.working(np.asarray(arms.available), must_answer=False)
+        offered, encoding = self._roster.offered(available), self.model.encoding
+        against = None if control is None else (self._roster.position(control), encoding.unit)
+        believed = self._beliefs(self._chooser.contenders(offered, False), True, level, against)
+        rows = beliefs.belief_rows(self.arms, self._ledger.pulls, believed, encoding)
+        rows = [row for row, is_offered in zip(rows, offered, strict=True) if is_offered]
+        decided = {} if tolerance is None else {"verdict": beliefs.verdict(rows, tolerance)}
+        return TableRows(row | decided for row in rows)
+
+    @_alone
+    def recommend(self, available: Names | None = None) -> str:
+        """The arm to keep if the trials ended now: of those tried, the one expected to be best."""
+        contenders = self._chooser.contenders(self._roster.offered(available), must_answer=False)
+        return self._roster.names[self._beliefs(contenders, is_urgent=True).standing.argmax()]
+
+    def _beliefs(
+        self,
+        contenders: np.ndarray,
+        is_urgent: bool,
+        level: float = 0.9,
+        control: beliefs.Control | None = None,
+    ) -> beliefs.Beliefs:
+        chooser = self._chooser
+        snapshot = chooser.padded(contenders, self._ledger.sums(is_urgent)[0])
+        seed, prior, has_gains = chooser.seed(stream=1), chooser.rule.prior, self.goal == "best"
+        return beliefs.beliefs(seed, prior, snapshot, len(contenders), level, has_gains, control)
+
+    # Sharing evidence
+
+    def save(self, path: str | Path) -> None:
+        """Writes its options, items, evidence and pending pulls, atomically; not the model."""
+        check_not_forked()
+        with self._lock:  # Or a slow thread could replace a newer file with its older one.
+            saved.write(path, self._saved())
+
+    @classmethod
+    def load(cls, path: str | Path, model: Model | str | Path) -> Self:
+        """The bandit that was saved there, which played with this model."""
+        return cls._restored(model, saved.read(path))
+
+    def merge(self, *others: "Bandit | str | Path") -> None:
+        """Takes in the items, evidence and pending pulls of other bandits, or of their files.
+
+        Whatever it already has counts once, however it came and however often this is called.
+        """
+        self._merge([b._saved() if isinstance(b, Bandit) else saved.read(b) for b in others])
+
+    @contextlib.contextmanager
+    def reading_log(self, name: str, notes: list[str]) -> Iterator["Bandit"]:
+        """An empty twin to report a whole log to, which then replaces any log of this name."""
+        check_not_forked()
+        with self._lock:
+            twin = Bandit(self.model, **self._given._asdict())
+            twin._roster.include(self._roster.names, self._roster.features)
+            twin._ledger.make_room()
+            yield twin
+            self._chooser.drop_ahead()
+            self._roster.include(twin._roster.names, twin._roster.features)
+            if lost := self._ledger.take_log(LOG + name, twin._ledger):
+                notes.append(f"The log replaces its last reading, which had {lost:,} more pulls.")
+
+    @_alone
+    def _saved(self) -> saved.Saved:
+        roster, pulls = self._roster, self._ledger.pulls
+        return saved.Saved(
+            *(self._terms, self._given, tuple(roster.names), roster.features, roster.about),
+            *(tuple(self._ledger.shares()), pulls.pending.copy(), pulls.silences),
+            self._chooser.turns,
         )
-        snapshot = steps.Snapshot(contenders, self._tally.sums(is_urgent=True)[0], None)
-        against = None if control is None else (self._roster.find([control])[0], encoding.unit)
-        believed = beliefs(self._seed(), self._prior, snapshot, level, against)
-        rows = list(
-            itertools.compress(
-                belief_rows(self.arms, self._pulls, believed, encoding), arms.available
-            )
-        )
-        decided = {} if tolerance is None else {"verdict": verdict(rows, tolerance)}
-        return [row | decided for row in rows]
 
-    def _cache_after(self, positions: np.ndarray, totals: np.ndarray, trials: np.ndarray) -> object:
-        """The prior's cache after these rewards, or None unless they are one that it can follow."""
-        can_follow = self.half_life is None and self._prior.provides("update_cache")
-        if not (can_follow and trials.tolist() == [1]) or self._tally.sums()[1]:
-            return None
-        snapshot = self._snapshot(None)._replace(pending=None)
-        if self._pulls.answered.sum() % _REWARDS_PER_REBUILD == 0:
-            snapshot = snapshot._replace(cache=None)
-        return steps.cache_after(
-            self._prior, snapshot, np.int32(positions[0]), np.float32(totals[0])
-        )
+    @functools.cached_property
+    def _terms(self) -> str:
+        return saved.terms_of(self.model, self.half_life)
 
-    def _seed(self) -> np.ndarray:
-        return self._random.integers(2**32, size=2, dtype=np.uint32)
+    @_alone
+    def _merge(self, others: list[saved.Saved]) -> None:
+        if any(other.terms != self._terms for other in others):
+            raise InputError("that bandit has another model, kind of noise or `half_life`")
+        roster = self._roster.copy()
+        for target in (roster, self._roster):  # The copy first, in case there are too many items.
+            for other in others:
+                target.include(other.names, other.features)
+        self._ledger.merge(share for other in others for share in other.shares)
 
-    def _snapshot(self, available: Iterable[str] | None, fewest: int = 1) -> steps.Snapshot:
-        arms, (sums, is_moved) = self._roster.offering(available), self._tally.sums()
-        working = self._pulls.working(np.asarray(arms.available), must_answer=True)
-        arms = arms.replace(available=working) if working.sum() >= fewest else arms
-        pending = self._pulls.pending.astype(np.float32) if self._pulls.pending.any() else None
-        # A followed cache holds the rewards as they came, with no level taken out.
-        return steps.Snapshot(arms, sums, pending, None if is_moved else self._cache)
+    @classmethod
+    def _restored(cls, model: Model | str | Path, state: saved.Saved) -> Self:
+        bandit = cls(model, **state.options._asdict())
+        bandit._merge([state])
+        bandit._roster.about, bandit._chooser.turns = state.about, state.turns
+        bandit._ledger.pulls.pending[:] = state.pending
+        bandit._ledger.pulls.mark_silent(np.arange(len(state.names)), *state.silences)
+        return bandit
 
-    def _start(self, positions: list[int]) -> list[str]:
-        self._pulls.start(np.array(positions), 1)
-        return [self._roster.names[position] for position in positions]
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple[object, ...]]:
+        return self._restored, (self.model, self._saved())
 
-    def _start_batch(self, pulls: np.ndarray) -> dict[str, int]:
-        self._pulls.start(np.flatnonzero(pulls), pulls[pulls > 0])
-        return {name: int(count) for name, count in zip(self.arms, pulls, strict=True) if count}
-
-
-def _live_prior(model: Model) -> Prior:
-    recipe = PRIORS.get(model.kind)
-    if not isinstance(model.prior, Prior) or (recipe and recipe.reads_order):
-        raise InputError(
-            f"a {model.kind} model cannot decide from summed rewards: train mixture_nn"
-        )
-    if model.problem is not None and not model.encoding.arm_names:
-        raise InputError(
-            f"the prior is for the built-in {model.problem}, whose features have no names"
-        )
-    return jax.device_put(model.prior)
-
-
-def _check_batch(size: int) -> None:
-    if not 1 <= size <= MAX_BATCH or size % 1:
-        raise InputError(f"a batch is a whole number of pulls up to {MAX_BATCH:,}, not {size:,}")
+    def __deepcopy__(self, memo: object) -> Self:
+        return self._restored(self.model, self._saved())  # A model never changes.

@@ -7,15 +7,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbandits.core.likelihoods.exact import ExactTrials
 from jaxbandits.core.prior import Prior
 from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.evaluation.reports import Row
 from jaxbandits.live.pulls import Pulls
 from jaxbandits.live.steps import Snapshot, key_of
+from jaxbandits.rules.search import kept_arm_scores, trial_gains
 from jaxbandits.rules.thompson import Thompson
 
 DRAWS = 2000
+Control = tuple[int, RewardUnit]
+"""An arm's position, and the unit in which others are set against it."""
 
 
 class Beliefs(NamedTuple):
@@ -27,6 +31,8 @@ class Beliefs(NamedTuple):
         high: The upper end.
         best: The probability of being the best available arm.
         loss: How far it is expected to be below that.
+        standing: Highest for the arm to keep.
+        gain: How far one more trial of it is expected to raise the kept arm's mean.
         lift: The median of its mean less the control's, as a share of that in the user's unit.
         lift_low: The lower end of that central interval.
         lift_high: The upper end.
@@ -37,6 +43,8 @@ class Beliefs(NamedTuple):
     high: np.ndarray
     best: np.ndarray
     loss: np.ndarray
+    standing: np.ndarray
+    gain: np.ndarray | None = None
     lift: np.ndarray | None = None
     lift_low: np.ndarray | None = None
     lift_high: np.ndarray | None = None
@@ -46,24 +54,26 @@ def beliefs(
     seed: np.ndarray,
     prior: Prior,
     snapshot: Snapshot,
-    level: float = 0.9,
-    control: tuple[int, RewardUnit] | None = None,
+    arms: int,
+    level: float,
+    has_gains: bool,
+    control: Control | None,
 ) -> Beliefs:
-    """Means and intervals are exact where the prior has marginals. The rest come from draws."""
-    snapshot = snapshot._replace(pending=None, cache=None)  # Unused, so compile only once.
-    columns, samples = _beliefs(seed, prior, snapshot, level)
+    """Of the first `arms`. Means and intervals are exact where the prior has marginals."""
+    columns, samples = _beliefs(seed, prior, snapshot, level, has_gains)
+    believed = Beliefs(*np.array(columns, np.float64)[:, :arms])
     if control is None:
-        return Beliefs(*np.array(columns, np.float64))
-    values = control[1].restore(np.asarray(samples))
+        return believed
+    values = control[1].restore(np.asarray(samples)[:, :arms])
     base = values[:, control[0], None]
     lifts = (values - base) / np.maximum(np.abs(base), 1e-300)
     ends = np.quantile(lifts, [0.5, (1 - level) / 2, (1 + level) / 2], axis=0)
-    return Beliefs(*np.array(columns, np.float64), *ends)
+    return believed._replace(lift=ends[0], lift_low=ends[1], lift_high=ends[2])
 
 
-@partial(jax.jit, static_argnames="level")
+@partial(jax.jit, static_argnames=("level", "has_gains"))
 def _beliefs(
-    seed: jax.Array, prior: Prior, snapshot: Snapshot, level: float
+    seed: jax.Array, prior: Prior, snapshot: Snapshot, level: float, has_gains: bool
 ) -> tuple[list[jax.Array], jax.Array]:
     state = snapshot.state(Thompson(prior))
     samples = prior.draw(key_of(seed), state, DRAWS)
@@ -77,12 +87,14 @@ def _beliefs(
     tails = ((1 - level) / 2, (1 + level) / 2)
     if prior.provides("marginals"):
         marginals = prior.marginals(state)
-        return [marginals.mean, *map(marginals.quantile, tails), *choice], samples
-    return [
-        samples.mean(axis=0),
-        *jnp.quantile(samples, jnp.array(tails), axis=0),
-        *choice,
-    ], samples
+        mean, ends = marginals.mean, [marginals.quantile(tail) for tail in tails]
+    else:
+        mean, ends = samples.mean(axis=0), list(jnp.quantile(samples, jnp.array(tails), axis=0))
+    columns = [mean, *ends, *choice, kept_arm_scores(mean, state)]
+    if has_gains:
+        is_known = isinstance(prior.likelihood, ExactTrials) & (state.evidence.count > 0)
+        columns.append(jnp.where(state.arms.available & ~is_known, trial_gains(prior, state), 0))
+    return columns, samples
 
 
 def belief_rows(names: list[str], pulls: Pulls, believed: Beliefs, encoding: Encoding) -> list[Row]:
@@ -100,6 +112,10 @@ def belief_rows(names: list[str], pulls: Pulls, believed: Beliefs, encoding: Enc
         "high": high,
         "p_best": believed.best.round(6),
         "loss": believed.loss * encoding.unit.scale,
+        "gain": None if believed.gain is None else believed.gain * encoding.unit.scale,
+        "keep": None
+        if believed.gain is None
+        else np.arange(len(names)) == believed.standing.argmax(),
         "lift": believed.lift,
         "lift_low": believed.lift_low,
         "lift_high": believed.lift_high,
@@ -110,6 +126,7 @@ def belief_rows(names: list[str], pulls: Pulls, believed: Beliefs, encoding: Enc
 
 def verdict(rows: list[Row], tolerance: float) -> str:
     """Whether to stop: once some arm's expected loss is within this share of its mean."""
-    safest = min((row for row in rows if row["p_best"] > 0), key=lambda row: row["loss"])
+    keepable = [row for row in rows if row.get("keep", row["p_best"] > 0)]
+    safest = min(keepable, key=lambda row: row["loss"])
     is_safe = safest["loss"] <= tolerance * abs(safest["mean"])
     return f"stop, and keep {safest['arm']}" if is_safe else "go on"

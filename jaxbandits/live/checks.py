@@ -1,29 +1,51 @@
 """Checking the numbers that a caller reports, a row per named arm."""
 
+import datetime
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.likelihoods.base import Reports
-from jaxbandits.data.arrays import impossible_orders, impossible_squares
+from jaxbandits.data.arrays import as_times, impossible_orders, impossible_squares
 from jaxbandits.data.encoding import Encoding
+
+MAX_BATCH = 10**12
+_ABSURD = 1e9  # In spreads of the history.
+_PLAIN = (float, int, np.floating, np.integer, np.bool_)
+Time = float | datetime.date | np.datetime64
+
+
+def ordinary_reward(encoding: Encoding, reward: object) -> float | None:
+    """One reward in the standard unit, or None if it takes `standard_reports` to judge it."""
+    if not isinstance(reward, _PLAIN):
+        return None
+    value: Any = float(reward)
+    standard: Any = encoding.unit.standardize(value)
+    is_usual = abs(standard) <= _ABSURD and standard >= encoding.unit.floor
+    return standard if is_usual and encoding.likelihood.is_possible(value) else None
 
 
 def standard_reports(
     encoding: Encoding,
-    names: list[str],
+    names: Sequence[object],
     totals: ArrayLike,
     trials: ArrayLike,
     orders: ArrayLike | None,
     squares: ArrayLike | None,
-) -> Reports:
-    """The rows in the standard unit, if they are possible."""
+) -> tuple[Reports, int]:
+    """The rows in the standard unit, if they are possible, and how many of them are penalties."""
+    unit = encoding.unit
     totals, trials = numbers("rewards", totals, names), counts("trials", trials, names)
     _refuse((trials == 0) & (totals != 0), names, totals, "is a reward from no trials")
     impossible = ~encoding.likelihood.is_possible(totals, trials)
     _refuse(impossible, names, totals, f"is impossible for {encoding.likelihood.description}")
-    standard = encoding.unit.standardize(totals, trials)
-    is_absurd = np.abs(standard) > 1e9 * trials
+    standard, is_penalty = (f(totals, trials) for f in (unit.standardize, unit.is_penalty))
+    standard[is_penalty] = unit.floor * trials[is_penalty]
+    is_absurd = np.abs(standard) > _ABSURD * trials
     _refuse(is_absurd, names, totals, "is over a billion times the history's spread")
     if orders is not None:
         orders = numbers("orders", orders, names, allow_nan=True)
@@ -36,18 +58,42 @@ def standard_reports(
             squares,
             "is too small a sum of squares",
         )
-        squares = encoding.unit.standardize_squares(squares, totals, trials)
-    return Reports(standard, trials, orders, squares)
+        squares = np.where(is_penalty, np.nan, unit.standardize_squares(squares, totals, trials))
+    return Reports(standard, trials, orders, squares), int(is_penalty.sum())
 
 
-def counts(what: str, values: ArrayLike, names: list[str]) -> np.ndarray:
+def times(values: ArrayLike, names: Sequence[object]) -> np.ndarray:
+    """A time for each name, `[N]`. Dates are in days, as they are in a file."""
+    given = np.asarray(values)
+    if given.size and given.dtype.kind in "MO":
+        values = as_times(given.ravel(), given.size)  # type: ignore[assignment]
+    return numbers("times", values, names)
+
+
+def one_time(value: Time, name: object) -> float:
+    """Likewise, of one reward."""
+    if isinstance(value, float | int) and math.isfinite(value):
+        return value
+    return float(times([value], [name])[0])  # type: ignore[list-item]
+
+
+def batch_size(size: int) -> int:
+    """The size, if a batch can have it."""
+    if not 1 <= size <= MAX_BATCH or size % 1:
+        raise InputError(f"a batch is a whole number of pulls up to {MAX_BATCH:,}, not {size:,}")
+    return int(size)
+
+
+def counts(what: str, values: ArrayLike, names: Sequence[object]) -> np.ndarray:
     """`numbers` that are whole, and not negative."""
     column = numbers(what, values, names)
     _refuse((column < 0) | (column % 1 != 0), names, column, f"is not a number of {what}")
     return column
 
 
-def numbers(what: str, values: ArrayLike, names: list[str], allow_nan: bool = False) -> np.ndarray:
+def numbers(
+    what: str, values: ArrayLike, names: Sequence[object], allow_nan: bool = False
+) -> np.ndarray:
     """A finite number for each name, `[N]`."""
     try:
         column = np.broadcast_to(np.asarray(values, np.float64), (len(names),))
@@ -62,6 +108,6 @@ def numbers(what: str, values: ArrayLike, names: list[str], allow_nan: bool = Fa
     return column
 
 
-def _refuse(bad: np.ndarray, names: list[str], values: np.ndarray, problem: str) -> None:
+def _refuse(bad: np.ndarray, names: Sequence[object], values: np.ndarray, problem: str) -> None:
     if bad.any():
-        raise InputError(f"arm {names[bad.argmax()]!r}: {values[bad.argmax()]:.15g} {problem}")
+        raise InputError(f"arm {str(names[bad.argmax()])!r}: {values[bad.argmax()]:.15g} {problem}")

@@ -1,28 +1,31 @@
-"""One whole decision from files, as `jaxbandits decide` makes it."""
+"""What to pull next and why, as text, a file, a table or a plot."""
 
 import dataclasses
 import json
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jaxbandits.core.errors import InputError
-from jaxbandits.data.columns import Columns
 from jaxbandits.evaluation import reports
-from jaxbandits.evaluation.reports import Row
-from jaxbandits.live import log
-from jaxbandits.live.bandit import Bandit
+from jaxbandits.evaluation.reports import Row, Rows
+from jaxbandits.evaluation.tables import Tabular
 from jaxbandits.live.beliefs import DRAWS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_PLOTTED = 25
+_LONGEST_LABEL = 40
 
 
 @dataclasses.dataclass(frozen=True)
-class Decision:
-    """What to pull next, and why.
+class Decision(Tabular):
+    """What `decide` returns.
 
     Attributes:
         rule: The rule that chose.
-        pulls: The next pulls by arm, first choice first.
+        pulls: The next pulls by arm, first choice first. Empty once exact trials have tried all.
         rows: One per arm on offer: its share of `pulls`, and `Bandit.summary`.
         not_offered: Items of the log that are not among the candidates.
-        notes: On how the log was read.
+        notes: How each input was read, and what else a reader should know.
     """
 
     rule: str
@@ -36,6 +39,44 @@ class Decision:
         """To stop and keep an arm, or to go on; None if no tolerance was given."""
         return self.rows[0].get("verdict")
 
+    @property
+    def keep(self) -> str | None:
+        """For the goal "best", the arm to keep if the trials ended now."""
+        return next((row["arm"] for row in self.rows if row.get("keep")), None)
+
+    @property
+    def gain(self) -> float | None:
+        """For that goal, by how much the first of `pulls` is expected to better the kept arm."""
+        return self.rows[0].get("gain") if self.pulls or self.keep is None else 0.0
+
+    def table_rows(self) -> Rows:
+        return self.rows
+
+    def remarks(self) -> tuple[list[str], list[str]]:
+        below = [
+            f"Rule: {self.rule}. low, high: 90% interval. "
+            f"p_best: standard error at most {0.5 / DRAWS**0.5:.3f}."
+        ]
+        has_rewards = any(row["pulls"] for row in self.rows)
+        if not has_rewards:
+            below.append("No arm on offer has a reward yet.")
+        if self.not_offered:
+            count, example = len(self.not_offered), self.not_offered[0]
+            below.append(f"Items in the log but not on offer: {count:,}, such as {example!r}.")
+        if self.keep is not None:
+            below.append(f"Keep{' so far' if self.pulls else ''}: {self.keep}")
+        if self.gain is not None and self.pulls and has_rewards:
+            arm = self.rows[0]["arm"]
+            below.append(f"One trial of {arm} is expected to better that by {self.gain:.3g}.")
+        below += [f"Verdict: {self.verdict}"] * bool(self.verdict)
+        return [*self.notes, self._heading()], below
+
+    def _heading(self) -> str:
+        total = sum(self.pulls.values())
+        if total == 1:
+            return f"Next arm: {next(iter(self.pulls))}"
+        return f"Next {total:,} pulls:" if total else "No next arm."
+
     def render(self, form: str) -> str:
         """As "text", "csv" or "json"."""
         if form == "csv":
@@ -48,88 +89,35 @@ class Decision:
                 "not_offered": self.not_offered,
                 "notes": self.notes,
                 "verdict": self.verdict,
+                "keep": self.keep,
+                "gain": self.gain,
             }
             return json.dumps(record, indent=2, ensure_ascii=False) + "\n"
-        total = sum(self.pulls.values())
-        heading = (
-            f"Next arm: {reports.one_line(next(iter(self.pulls)))}"
-            if total == 1
-            else f"Next {total:,} pulls:"
-        )
-        table = [{k: v for k, v in row.items() if k != "verdict"} for row in self.rows]
-        lines = [
-            *(heading, "", reports.text_table(table), ""),
-            f"Rule: {self.rule}. low, high: 90% interval. "
-            f"p_best: standard error at most {0.5 / DRAWS**0.5:.3f}.",
+        above, below = (map(reports.one_line, lines) for lines in self.remarks())
+        table = [
+            {k: v for k, v in row.items() if k not in ("verdict", "keep")} for row in self.rows
         ]
-        if not any(row["pulls"] for row in self.rows):
-            lines.append("No arm on offer has a reward yet.")
-        if self.not_offered:
-            count, example = len(self.not_offered), self.not_offered[0]
-            lines.append(f"Items in the log but not on offer: {count:,}, such as {example!r}.")
-        lines += self.notes + [f"Verdict: {reports.one_line(v)}" for v in [self.verdict] if v]
-        return "\n".join(lines) + "\n"
+        return "\n".join([*above, "", reports.text_table(table), "", *below, ""])
 
+    def plot(self) -> "Figure":
+        """The leading arms' means with their intervals, and their chances of being best."""
+        from jaxbandits.evaluation import plotting  # Matplotlib would slow every decision down.
 
-def decide(
-    bandit: Bandit,
-    *,
-    log_file: str | Path | None = None,
-    candidates: str | Path | None = None,
-    columns: Columns | None = None,
-    task: str | None = None,
-    batch_size: int = 1,
-    top: int | None = None,
-    propensities: bool = False,
-    conversion_window: float | None = None,
-    control: str | None = None,
-    tolerance: float | None = None,
-) -> Decision:
-    """Reads the files into a fresh bandit, and chooses.
-
-    Args:
-        bandit: Holds the prior, the rule and the horizon.
-        log_file: The rewards so far; a row with no reward is a pending pull.
-        candidates: The arms on offer, with their features. By default all that are known.
-        columns: Names that differ from the training table's; an empty name drops the role.
-        task: The one task to read, from a log of several.
-        batch_size: The pulls to assign.
-        top: Chooses this many different arms instead.
-        propensities: Draws at random, and gives each arm's probability.
-        conversion_window: An empty reward is 0 once it is this old. All younger rows are pending.
-        control: See `Bandit.summary`.
-        tolerance: Likewise.
-    """
-    if top is not None and (propensities or batch_size != 1):
-        raise InputError("`top` cannot be combined with `batch_size` or `propensities`")
-    columns = columns or Columns()
-    offered = None if candidates is None else log.read_candidates(bandit, candidates, columns)
-    notes = (
-        [] if log_file is None else log.read_log(bandit, log_file, columns, task, conversion_window)
-    )
-    if not bandit.arms:
-        raise InputError("there are no items to choose from: list them with `candidates`")
-
-    rows, shares = bandit.summary(offered, control=control, tolerance=tolerance), None
-    if propensities:
-        pulls, shares = bandit.choose_batch_with_propensities(batch_size, offered)
-    elif top is not None:
-        pulls = dict.fromkeys(bandit.choose_top(top, offered), 1)
-    elif batch_size == 1:
-        pulls = {bandit.choose(offered): 1}
-    else:
-        pulls = bandit.choose_batch(batch_size, offered)
-    pulls = dict(sorted(pulls.items(), key=lambda pair: -pair[1]))
-    place = {arm: index for index, arm in enumerate(pulls)}
-    rows = [
-        {
-            "arm": row["arm"],
-            "next": pulls.get(row["arm"], 0),
-            **row,
-            **({"propensity": shares[row["arm"]]} if shares else {}),
-        }
-        for row in sorted(rows, key=lambda row: (place.get(row["arm"], len(place)), -row["p_best"]))
-    ]
-    is_listed = offered is None or bandit.model.encoding.arm_names
-    not_offered = [] if is_listed else sorted(set(bandit.arms) - set(offered or ()))
-    return Decision("thompson" if propensities else bandit.rule, pulls, rows, not_offered, notes)
+        rows = self.rows[:_MOST_PLOTTED]
+        figure, (means, chances) = plotting.panels(1, 2, size=(4.2, 1.2 + 0.28 * len(rows)))
+        names, mean, low, high, best = (
+            [row[name] for row in rows] for name in ("arm", "mean", "low", "high", "p_best")
+        )
+        places, colours = range(len(rows)), ["C1" if row["next"] else "C0" for row in rows]
+        means.hlines(places, low, high, colours)
+        means.scatter(mean, places, c=colours, zorder=3)
+        chances.barh(places, best, 0.6, color=colours)
+        labels = [reports.one_line(name)[:_LONGEST_LABEL] for name in names]
+        means.set_yticks(places, labels, parse_math=False)
+        ends = len(rows) - 0.5, -0.5
+        means.set(xlabel="mean reward, with its 90% interval", ylim=ends)
+        chances.set(xlabel="chance of being best", xlim=(0, 1), ylim=ends, yticks=[])
+        shown = f"; {len(rows)} of {len(self.rows):,} arms" * (len(rows) < len(self.rows))
+        title = "Orange arms are pulled next" if self.pulls else "Every arm has been tried"
+        figure.suptitle(title + shown, fontsize="medium")
+        return figure

@@ -1,8 +1,12 @@
 """What became of the pulls of a live problem, and which arms are not worth another."""
 
 import math
+import time
 
 import numpy as np
+
+ANSWERED, FAILED, OPENED, UNMATCHED = range(4)
+"""The rows of `Pulls.own`: see there."""
 
 
 class Pulls:
@@ -16,47 +20,86 @@ class Pulls:
         answered: Pulls that gave a reward.
         pending: Those whose rewards are awaited.
         failed: Those that gave none.
+        own: This bandit's part, `[4, K]`: the pulls that it saw answered, and failed; those that it
+            began less those that it settled; and outcomes for which it knew of no pending pull.
+        last_unmatched: When the latest of those came, by the machine's clock.
     """
 
     def __init__(self, arms: int) -> None:
-        self._clock, self._latest_answered = 0, 0.0
-        self.answered, self.pending, self.failed = np.zeros((3, arms))
-        # The times that an arm was chosen since it last answered, and the clock at the first.
-        self._silent, self._since = np.zeros((2, arms))
+        self._clock = self._latest_answered = self.last_unmatched = 0.0
+        self._lay_out(np.zeros((9, arms)))
+
+    def _lay_out(self, table: np.ndarray) -> None:
+        self._table, self.own = table, table[5:]
+        self.answered, self.failed, self.pending, self._silent, self._since = table[:5]
 
     def grow(self, arms: int) -> None:
         """Makes room for new arms."""
-        columns = [self.answered, self.pending, self.failed, self._silent, self._since]
-        self.answered, self.pending, self.failed, self._silent, self._since = np.pad(
-            columns, ((0, 0), (0, arms))
-        )
+        self._lay_out(np.pad(self._table, ((0, 0), (0, arms))))
 
-    def start(self, arms: np.ndarray, counts: np.ndarray | int) -> None:
-        """Begins pulls of these different arms."""
+    @property
+    def started(self) -> np.ndarray:
+        """All pulls, whatever became of them."""
+        return self.answered + self.failed + self.pending
+
+    def start(self, counts: dict[int, float]) -> None:
+        """Begins so many pulls of each of these arms, at once."""
         self._clock += 1
-        self._since[arms[self._silent[arms] == 0]] = self._clock
-        self._silent[arms] += 1
-        self.pending[arms] += counts
+        for arm, count in counts.items():
+            if not self._silent[arm]:
+                self._since[arm] = self._clock
+            self._silent[arm] += 1
+            self.pending[arm] += count
+            self.own[OPENED, arm] += count
 
-    def mark_overdue(self, arms: np.ndarray, times: np.ndarray) -> None:
-        """These arms were chosen so many `times` without an answer, before others that did."""
-        self._silent[arms], self._since[arms] = times, -1
+    def end(self, arm: int, count: float, outcome: int | None) -> None:
+        """Settles pending pulls of an arm, as `ANSWERED` or `FAILED` or neither."""
+        if matched := min(count, self.pending[arm]):
+            self.pending[arm] -= matched
+            self.own[OPENED, arm] -= matched
+        if outcome is None:
+            self._silent[arm] = min(self._silent[arm], self.pending[arm])
+            return
+        self._table[outcome, arm] += count
+        self.own[outcome, arm] += count
+        if matched < count:
+            self.own[UNMATCHED, arm] += count - matched
+            self.last_unmatched = time.time()
+        if self._silent[arm]:
+            self._latest_answered = max(self._latest_answered, self._since[arm])
+            self._silent[arm] = 0
 
-    def end(self, counts: np.ndarray, outcome: np.ndarray | None) -> None:
-        """Settles `counts` `[K]` of pending pulls, as `answered` or `failed` or neither."""
-        self.pending[:] = np.maximum(self.pending - counts, 0)
-        if outcome is not None:
-            outcome += counts
-            self._latest_answered = self._since.max(
-                where=counts * self._silent > 0, initial=self._latest_answered
-            )
-            self._silent[counts > 0] = 0
-        self._silent[:] = np.minimum(self._silent, self.pending)
+    def recount(self, answered: np.ndarray, failed: np.ndarray, pending: np.ndarray) -> None:
+        """Takes over counts that include other bandits' pulls."""
+        is_heard = answered + failed > self.answered + self.failed
+        self._table[:3] = answered, failed, pending
+        self._silent[:] = np.where(is_heard, 0, np.minimum(self._silent, pending))
+
+    @property
+    def silences(self) -> np.ndarray:
+        """`[2, K]`: how often each arm was chosen since it last answered, and how long after the
+        latest answered choice it first was.
+        """
+        return np.array([self._silent, self._since - self._latest_answered])
+
+    def mark_silent(self, arms: np.ndarray, times: np.ndarray, after: np.ndarray | int) -> None:
+        """Sets the `silences` of these arms."""
+        self._silent[arms], self._since[arms] = times, self._latest_answered + after
+        self._clock = self._since.max(initial=self._clock)
+
+    def is_overdue(self, arm: int) -> bool:
+        """Whether the arm has been silent for long enough to be held back."""
+        return self._since[arm] < self._latest_answered and self._silent[arm] > self._allowed()
 
     def working(self, offered: np.ndarray, must_answer: bool) -> np.ndarray:
         """The `offered` arms `[K]` that are not held back, or all of them if none is left."""
-        allowed = max(math.log10(1 + self.answered.sum() + self.failed.sum()), 1)
+        if not self._table[1:3].any():
+            return offered
+        allowed = self._allowed()
         working = offered & (self.failed - self.answered <= allowed)
         if must_answer:
             working &= (self._silent <= allowed) | (self._since >= self._latest_answered)
         return working if working.any() else offered
+
+    def _allowed(self) -> float:
+        return max(math.log10(1 + self._table[:2].sum()), 1)

@@ -1,66 +1,116 @@
-"""The named arms of a live problem, with their features."""
+"""The named arms of a live problem, with their features and the task's."""
 
+import copy
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.policy import Arms
 from jaxbandits.data.encoding import Encoding
+from jaxbandits.data.names import positions_of
 
-Items = Iterable[str] | Mapping[str, Mapping[str, object]]
+Name = str | int | np.integer
+"""An arm's name. An id means what it would in a file."""
+Record = Mapping[str, object]
+"""Values by the name of their column."""
+Items = Iterable[Name] | Mapping[Any, Record]
 """Names, or each name with its values of the prior's feature and text columns."""
 
 MAX_ITEMS = 50_000  # The draws behind their chances of being best take 400 MB.
 
 
 class Roster:
-    """The arms, in the order in which they joined. A prior over tasks starts with its own."""
+    """The arms, in the order in which they joined. A prior over tasks starts with its own.
+
+    Attributes:
+        names: `[K]`.
+        features: `[K, D]`.
+        about: The task's own features, `[F]`, if they are known.
+    """
 
     def __init__(self, encoding: Encoding) -> None:
         self._encoding, self.names = encoding, list(encoding.arm_names)
         self._positions = {name: position for position, name in enumerate(self.names)}
-        self._features = np.zeros((len(self.names), 0), np.float32)
+        self.features = np.zeros((len(self.names), 0), np.float32)
+        self.about: np.ndarray | None = None
 
-    def add(self, items: Items) -> int:
-        """Lets items join, and counts them."""
-        names = name_list(items)
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def copy(self) -> "Roster":
+        """One that grows by itself. Parts are replaced and never changed, so they can be shared."""
+        return copy.copy(self)
+
+    def describe_task(self, record: Record) -> None:
+        """Sets `about`."""
+        encoding = self._encoding
+        if not (encoding.arm_names and encoding.features.names):
+            raise InputError("the prior was trained without `task_features`")
+        if not hasattr(record, "keys"):
+            raise InputError("`task_features` must map each column's name to this task's value")
+        keys = list(record.keys())
+        found = positions_of(encoding.features.names, map(str, keys))
+        if np.any(found < 0):
+            missing = encoding.features.names[found.argmin()]
+            raise InputError(f"`task_features` needs a value for {missing!r}; None leaves it empty")
+        values = {n: record[keys[i]] for n, i in zip(encoding.features.names, found, strict=True)}
+        self.about = encoding.record_features(["task"], [values])[0]
+
+    def add(self, items: Items) -> None:
+        """Lets items join."""
+        names = [str(name) for name in name_list(items)]
         if not names:
-            return 0
+            return
         if self._encoding.arm_names:
             raise InputError("this prior's arms are fixed: pass `available` to choose among some")
         name, count = Counter([*self.names, *names]).most_common(1)[0]
         if count > 1:
             raise InputError(f"two items are named {name!r}")
-        if (size := len(self.names) + len(names)) > MAX_ITEMS:
-            raise InputError(f"{size:,} items exceed {MAX_ITEMS:,}: leave out those that are over")
+        self._check_room(len(names))
         records = list(items.values()) if isinstance(items, Mapping) else [{}] * len(names)
-        features = self._encoding.record_features(names, records)
-        self._features = np.vstack([self._features, features]) if self.names else features
-        self._positions |= {name: position for position, name in enumerate(names, len(self.names))}
-        self.names = self.names + names
-        return len(names)
+        self.include(names, self._encoding.record_features(names, records))
 
-    def find(self, names: Iterable[str]) -> np.ndarray:
-        """Their positions."""
-        try:
-            return np.array([self._positions[name] for name in name_list(names)], np.int64)
-        except KeyError as error:
-            raise InputError(f"unknown arm {error.args[0]!r}") from None
+    def include(self, names: Sequence[str], features: np.ndarray) -> None:
+        """Lets those of these encoded items join that are new."""
+        if new := [index for index, name in enumerate(names) if name not in self._positions]:
+            self._check_room(len(new))
+            self.features = np.vstack([self.features, features[new]] if self else features[new])
+            self.names = self.names + [names[index] for index in new]
+            self._positions = {name: position for position, name in enumerate(self.names)}
 
-    def offering(self, available: Iterable[str] | None) -> Arms:
-        """What a policy is told, with these arms on offer; by default all."""
-        offered = np.full(len(self.names), available is None)
-        offered[self.find(() if available is None else available)] = True
+    def _check_room(self, items: int) -> None:
+        if (size := len(self) + items) > MAX_ITEMS:
+            raise InputError(f"{size:,} items exceed {MAX_ITEMS:,}: leave out those that are over")
+
+    def position(self, name: Name) -> int:
+        """That of one arm."""
+        position = self._positions.get(str(name))
+        return int(self.find([name])[0]) if position is None else position
+
+    def find(self, names: Iterable[Name]) -> np.ndarray:
+        """Their positions. A name may differ from its arm's in case or spacing."""
+        spelled, positions = list(map(str, name_list(names))), self._positions
+        if others := list(set(spelled) - positions.keys()):
+            found = positions_of(others, self.names)
+            if np.any(found < 0):
+                raise InputError(f"unknown arm {min(np.array(others, object)[found < 0])!r}")
+            positions = positions | dict(zip(others, found.tolist(), strict=True))
+        return np.array([positions[name] for name in spelled], np.int64)
+
+    def offered(self, available: Iterable[Name] | None) -> np.ndarray:
+        """Marks these arms, `[K]`; by default all."""
+        offered = np.full(len(self), available is None)
+        if available is not None:
+            offered[self.find(available)] = True
         if not offered.any():
             raise InputError("no arm is on offer")
-        # Host arrays go straight into the compiled steps, which is quicker than sending them first.
-        return Arms(self._features, offered)  # type: ignore[arg-type]
+        return offered
 
 
-def name_list(names: Iterable[str]) -> list[str]:
-    """Refuses one string, which would pass for a list of letters."""
-    if isinstance(names, str):
-        raise InputError(f"give a list of names, not the one string {names!r}")
+def name_list(names: Iterable[Name]) -> list[Name]:
+    """Refuses one name, since a string would pass for a list of letters."""
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise InputError(f"give a list of names, not the one name {names!r}")
     return list(names)

@@ -1,20 +1,27 @@
-"""The compiled steps of a live decision. Each can start from the evidence alone."""
+"""The compiled steps of a live decision. Each can start from the evidence alone.
 
-from functools import partial
+Counts are arguments and not shapes, so that a batch of another size compiles nothing.
+"""
+
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxbandits.core.evidence import Evidence
 from jaxbandits.core.policy import Arms, Policy, State
 from jaxbandits.core.prior import Prior
+from jaxbandits.rules.base import Rule
 from jaxbandits.rules.thompson import Thompson
+
+MOST_LOTS = 2000  # A larger batch is assigned in this many equal lots.
+_Pair = tuple[jax.Array, jax.Array]
 
 
 class Snapshot(NamedTuple):
-    """A live problem as arrays: see `State`.
+    """A live problem as arrays: see `State`. The last arms may be padding, never on offer.
 
     Attributes:
         arms: On offer.
@@ -25,7 +32,7 @@ class Snapshot(NamedTuple):
 
     arms: Arms
     sums: np.ndarray
-    pending: np.ndarray | None
+    pending: np.ndarray | None = None
     cache: object = None
 
     def state(self, policy: Policy) -> State:
@@ -36,6 +43,25 @@ class Snapshot(NamedTuple):
         return Policy().init(self.arms, evidence).replace(pending=self.pending, cache=self.cache)
 
 
+class Turn(NamedTuple):
+    """What a choice depends on, besides the rule and the evidence.
+
+    Attributes:
+        seed: Two words. The choices that follow in the same call count up the second.
+        run: The horizon, or 0 for none, and the number of arms without padding.
+    """
+
+    seed: np.ndarray
+    run: np.ndarray
+
+    def choose(self, rule: Rule, state: State, later: ArrayLike = 0) -> jax.Array:
+        """The rule's choice, with the random key of so many choices `later`."""
+        if hasattr(rule, "horizon"):  # Left to itself, a rule would count the padding as arms.
+            played, (horizon, arms) = state.started.sum(), self.run
+            rule = rule.replace(horizon=jnp.where(played < horizon, horizon, 2 * played + arms + 1))
+        return rule.choose(key_of(self.seed + jnp.array([0, later], jnp.uint32)), state)
+
+
 @jax.jit
 def cache_after(prior: Prior, snapshot: Snapshot, arm: jax.Array, reward: jax.Array) -> object:
     """The prior's cache after one more reward, which for some costs far less than building it."""
@@ -43,38 +69,41 @@ def cache_after(prior: Prior, snapshot: Snapshot, arm: jax.Array, reward: jax.Ar
 
 
 @jax.jit
-def choose(seed: jax.Array, policy: Policy, snapshot: Snapshot) -> jax.Array:
+def choose(rule: Rule, turn: Turn, snapshot: Snapshot) -> jax.Array:
     """One arm."""
-    return policy.choose(key_of(seed), snapshot.state(policy))
+    return turn.choose(rule, snapshot.state(rule))
 
 
 @jax.jit
-def split(seed: jax.Array, policy: Policy, snapshot: Snapshot, lots: jax.Array) -> jax.Array:
-    """An arm for each of the `lots` `[L]` of pulls, each chosen with those before it pending."""
-    state = snapshot.state(policy)
+def split(rule: Rule, turn: Turn, snapshot: Snapshot, lots: jax.Array) -> jax.Array:
+    """An arm for each of the `lots` of pulls, each chosen with those before it pending.
 
-    def assign(
-        pending: jax.Array, inputs: tuple[jax.Array, jax.Array]
-    ) -> tuple[jax.Array, jax.Array]:
-        key, lot = inputs
-        arm = policy.choose(key, state.replace(pending=pending))
-        return pending.at[arm].add(lot), arm
+    Both are `[MOST_LOTS]`, and end at the first lot of 0.
+    """
+    state = snapshot.state(rule)
 
-    pending = jnp.zeros_like(state.evidence.count) if state.pending is None else state.pending
-    return jax.lax.scan(assign, pending, (jax.random.split(key_of(seed), len(lots)), lots))[1]
+    def assign(index: jax.Array, carry: _Pair) -> _Pair:
+        pending, arms = carry
+        arm = turn.choose(rule, state.replace(pending=pending), index)
+        return pending + lots[index] * (jnp.arange(len(pending)) == arm), arms.at[index].set(arm)
+
+    start = state.pending, jnp.zeros(len(lots), jnp.int32)
+    return jax.lax.fori_loop(0, jnp.count_nonzero(lots), assign, start)[1]
 
 
-@partial(jax.jit, static_argnames="count")
-def rank(seed: jax.Array, policy: Policy, snapshot: Snapshot, count: int) -> jax.Array:
-    """`count` different arms: the policy's choice, then its choice among the rest, and so on."""
-    state, key = snapshot.state(policy), key_of(seed)
+@jax.jit
+def rank(rule: Rule, turn: Turn, snapshot: Snapshot, count: jax.Array) -> jax.Array:
+    """`[K]`, of which the first `count` are the rule's choice, its choice among the rest, ..."""
+    state = snapshot.state(rule)
 
-    def take(available: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+    def take(index: jax.Array, carry: _Pair) -> _Pair:
+        available, arms = carry
         # One key throughout, so that Thompson sampling ranks a single draw.
-        arm = policy.choose(key, state.replace(arms=state.arms.replace(available=available)))
-        return available.at[arm].set(False), arm
+        arm = turn.choose(rule, state.replace(arms=state.arms.replace(available=available)))
+        return available.at[arm].set(False), arms.at[index].set(arm)
 
-    return jax.lax.scan(take, state.arms.available, length=count)[1]
+    start = state.arms.available, jnp.zeros(state.arms.size, jnp.int32)
+    return jax.lax.fori_loop(0, count, take, start)[1]
 
 
 def key_of(seed: jax.Array) -> jax.Array:

@@ -1,46 +1,78 @@
 """The rewards of a live problem, added up in float64 on the host."""
 
-import jax
+from typing import NamedTuple
+
 import numpy as np
 
-from jaxbandits.core.likelihoods.base import Reports
+from jaxbandits.core.likelihoods.base import Likelihood, Reports
 from jaxbandits.live.periods import Periods
-from jaxbandits.storage.model import Model
+
+
+class Sums(NamedTuple):
+    """A `Tally` of k arms, at rest.
+
+    Attributes:
+        by_arm: `[2 + S, k]`.
+        cells: See `Periods`.
+        width: Of the periods.
+        latest: The time up to which a half-life has been applied.
+    """
+
+    by_arm: np.ndarray
+    cells: np.ndarray
+    width: float
+    latest: float
 
 
 class Tally:
-    """The count, the total and any further statistics of each arm.
+    """The count, the total and any further statistics of each arm: `sums`, `[2 + S, K]`.
 
-    Under a half-life, a reward counts half for each that it is older than the latest.
+    Under a half-life, a reward counts half for each that it is older than the `latest`.
     """
 
-    def __init__(self, model: Model, half_life: float | None, arms: int) -> None:
-        self._likelihood, rewards = jax.device_get((model.prior.likelihood, model.likelihood))
-        self.half_life, self._latest, self._periods = half_life, -np.inf, Periods(rewards)
-        self._sums = np.zeros((2 + len(self._likelihood.statistics(0.0)), arms))
-
-    def sums(self, is_urgent: bool = False) -> tuple[np.ndarray, bool]:
-        """`[2 + S, K]` in float32, and whether a moving level has been taken out of them."""
-        levels = self._periods.levels(self._sums, is_urgent)
-        sums = self._sums if levels is None else levels.applied(self._sums)
-        # Evidence that has faded to nothing would underflow in float32.
-        return np.where(sums[0] > 1e-9, sums, 0).astype(np.float32), levels is not None
+    def __init__(self, likelihood: Likelihood, half_life: float | None, arms: int) -> None:
+        self._likelihood, self._half_life = likelihood, half_life
+        self.latest, self.periods = -np.inf, Periods()
+        self.sums = np.zeros((2 + len(likelihood.statistics(0.0)), arms))
 
     def grow(self, arms: int) -> None:
         """Makes room for new arms."""
-        self._sums = np.pad(self._sums, ((0, 0), (0, arms)))
-        self._periods.grow(arms)
+        self.sums = np.pad(self.sums, ((0, 0), (0, arms)))
 
-    def add(self, arms: np.ndarray, reports: Reports, times: np.ndarray | None) -> None:
+    def add(self, arms: np.ndarray, reports: Reports, times: np.ndarray) -> None:
         """Adds rows of rewards, each `[N]`."""
-        weights: np.ndarray | float = 1.0
-        if self.half_life is not None and times is not None:
-            latest = times.max(initial=self._latest)
-            aged = 0.5 ** ((latest - self._latest) / self.half_life) if self._sums.any() else 1.0
-            self._sums, self._latest = self._sums * aged, latest
-            self._periods.fade(aged)
-            weights = 0.5 ** ((latest - times) / self.half_life)
-        size, amounts = self._sums.shape[1], weights * np.array([reports.trials, reports.totals])
-        self._periods.add(arms, amounts, times, size)
-        further = self._likelihood.summed(arms, reports, size, weights)
-        self._sums += np.vstack([*(np.bincount(arms, part, size) for part in amounts), further])
+        weights, size = self._weights(times), self.sums.shape[1]
+        cells = np.array([times, arms, weights * reports.trials, weights * reports.totals])
+        self.periods.add(cells)
+        self.sums[0] += np.bincount(arms, cells[2], size)
+        self.sums[1] += np.bincount(arms, cells[3], size)
+        if len(self.sums) > 2:
+            self.sums[2:] += self._likelihood.summed(arms, reports, size, weights)
+
+    def of_arms(self, arms: np.ndarray) -> Sums:
+        """A copy for these sorted positions, among which are all that have rewards."""
+        cells = self.periods.cells().copy()
+        cells[1] = np.searchsorted(arms, cells[1])
+        return Sums(self.sums[:, arms], cells, self.periods.width, self.latest)
+
+    def absorb(self, arms: np.ndarray, other: Sums) -> None:
+        """Adds another tally, whose arms have these positions here."""
+        if other.cells.size:
+            weight = self._weights(np.array(other.latest))
+            times, theirs, *amounts = other.cells
+            cells = [times, arms[theirs.astype(np.int64)], *(weight * part for part in amounts)]
+            self.periods.add(np.array(cells), other.width)
+            self.sums[:, arms] += weight * other.by_arm
+
+    def advance(self, time: float) -> None:
+        """Lets the rewards fade until this time, if it is later than they are."""
+        if self._half_life is not None and time > self.latest:
+            aged = 0.5 ** ((time - self.latest) / self._half_life)
+            self.sums, self.latest = aged * self.sums, time
+            self.periods.fade(aged)
+
+    def _weights(self, times: np.ndarray) -> np.ndarray | float:
+        if self._half_life is None:
+            return 1.0
+        self.advance(float(times.max(initial=self.latest)))
+        return 0.5 ** ((self.latest - times) / self._half_life)

@@ -4,12 +4,13 @@ Reading builds only the classes that the caller's `type_of` returns, so it never
 the file.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -18,7 +19,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from jaxbandits.core.errors import InputError
+from jaxbandits.storage.atomic import write_files
+
 Tensors = dict[str, np.ndarray]
+_MISFITS = (ValueError, TypeError, LookupError, AttributeError)
 
 
 def flatten(value: object, name_of: Callable[[type], str]) -> tuple[str, Tensors]:
@@ -82,17 +87,73 @@ def to_bytes(tree: str, tensors: Tensors, **metadata: str) -> bytes:
 
 def from_bytes(content: bytes) -> tuple[str, Tensors]:
     """The inverse of `to_bytes`."""
+    header, tensors = _parse(content)
+    return header["tree"], tensors
+
+
+def _parse(content: bytes) -> tuple[dict[str, str], Tensors]:
     tensors = safetensors.numpy.load(content)
     # The format starts with its header's length; the library reads metadata only from a path.
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    return header["__metadata__"]["tree"], tensors
+    return header.get("__metadata__") or {}, tensors
 
 
 def read(path: Path) -> tuple[dict[str, str], Tensors]:
     """A file's metadata, with the JSON under "tree", and its tensors."""
-    with safetensors.safe_open(path, "numpy") as file:
-        names = file.keys()
-        return file.metadata() or {}, {name: file.get_tensor(name) for name in names}
+    with path.open("rb") as file:  # Opened once, since another process may replace it.
+        if file.read(9)[8:] != b"{":  # Spares reading a huge file of another kind.
+            raise ValueError("it has no header")
+        file.seek(0)
+        return _parse(file.read())
+
+
+class Format(NamedTuple):
+    """A kind of file, with a version and a checksum.
+
+    Attributes:
+        name: In the file's header.
+        version: The current one.
+        noun: For messages.
+    """
+
+    name: str
+    version: int
+    noun: str
+
+    def write(self, path: str | Path, tree: str, tensors: Tensors) -> None:
+        """Atomically."""
+        header = {"format": self.name, "format_version": str(self.version)}
+        content = to_bytes(tree, tensors, **header, sha256=digest(tree, tensors))
+        write_files({Path(path).expanduser(): content})
+
+    @contextlib.contextmanager
+    def reading(self, path: str | Path) -> Iterator[tuple[str, Tensors, int]]:
+        """A file's JSON, tensors and version. Any fault inside the block is put down to it."""
+        path = Path(path).expanduser()
+        if not path.is_file():
+            raise InputError(f"{path}: no such file")
+        try:
+            header, tensors = read(path)
+        except OSError as error:
+            raise InputError(f"{path}: cannot read: {error.strerror}") from error
+        except (safetensors.SafetensorError, *_MISFITS) as error:
+            raise InputError(f"{path}: truncated, or not a {self.noun} file ({error})") from error
+        version, tree = header.get("format_version", ""), header.get("tree", "")
+        if header.get("format") != self.name or not version.isdecimal():
+            raise InputError(f"{path}: a safetensors file, but not a jaxbandits {self.noun}")
+        if int(version) > self.version:
+            raise InputError(
+                f"{path}: format version {version} is newer than this release's {self.version}: "
+                "upgrade jaxbandits"
+            )
+        if header.get("sha256") != digest(tree, tensors):
+            raise InputError(f"{path}: damaged: its content does not match its checksum")
+        try:
+            yield tree, tensors, int(version)
+        except InputError:
+            raise
+        except _MISFITS as error:
+            raise InputError(f"{path}: damaged: it holds no {self.noun} ({error!r})") from error
 
 
 def _fields(node: Any) -> dict[str, object]:

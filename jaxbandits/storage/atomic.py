@@ -1,5 +1,6 @@
 """Writing files so that a kill or a full disk leaves the old ones whole."""
 
+import contextlib
 import os
 import uuid
 from collections.abc import Mapping
@@ -9,21 +10,47 @@ from jaxbandits.core.errors import InputError
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
-    """Writes every file beside its target, and only then renames them all into place."""
-    staged = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp") for path in contents}
-    written = []
+    """Replaces all of these files, or none.
+
+    Each is written beside its target first. Of several, the old ones are then all set aside before
+    any new one takes its name, so that even a kill between two renames leaves no mixture.
+    """
+    mark = uuid.uuid4().hex
+    new, old = (
+        {path: path.with_name(f".{path.name}.{mark}.{end}") for path in contents}
+        for end in ("tmp", "old")
+    )
     try:
-        for path, temporary in staged.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with temporary.open("wb") as file:
-                written.append(temporary)
-                file.write(contents[path])
-                file.flush()
-                os.fsync(file.fileno())
-        for path, temporary in staged.items():
-            temporary.replace(path)
+        with contextlib.ExitStack() as undo:
+            for path, content in contents.items():
+                if path.is_dir():
+                    raise InputError(f"{path}: cannot write: it is a folder")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                undo.callback(_remove, new[path])
+                with new[path].open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            for path in contents if len(contents) > 1 else ():
+                if path.exists():
+                    undo.callback(_put_back, old[path], path)
+                    path.replace(old[path])
+                else:
+                    undo.callback(_remove, path)
+            for path in contents:
+                new[path].replace(path)
+            undo.pop_all()
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from error
-    finally:
-        for temporary in written:
-            temporary.unlink(missing_ok=True)
+    for aside in old.values():
+        _remove(aside)
+
+
+def _put_back(aside: Path, path: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):  # It may not have been set aside yet.
+        aside.replace(path)
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()

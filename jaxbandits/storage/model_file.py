@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from safetensors import SafetensorError
-
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.forks import check_not_forked
 from jaxbandits.core.history import ItemHistory, TaskHistory
 from jaxbandits.core.likelihoods.catalog import LIKELIHOODS
 from jaxbandits.core.units import RewardUnit
@@ -15,7 +14,6 @@ from jaxbandits.data.features import CategoricalFeature, FeatureEncoder, Numeric
 from jaxbandits.priors.catalog import PRIORS
 from jaxbandits.priors.training.loop import TrainingCurve
 from jaxbandits.storage import archive
-from jaxbandits.storage.atomic import write_files
 from jaxbandits.storage.migrations import upgraded, with_guard
 from jaxbandits.storage.model import Model, Settings
 
@@ -43,13 +41,7 @@ def save_model(path: str | Path, model: Model, *, custom_types: Iterable[type] =
             )
         return kind.__name__
 
-    tree, tensors = archive.flatten(model, name_of)
-    header = {
-        "format": "jaxbandits",
-        "format_version": str(FORMAT_VERSION),
-        "sha256": archive.digest(tree, tensors),
-    }
-    write_files({Path(path).expanduser(): archive.to_bytes(tree, tensors, **header)})
+    _format().write(path, *archive.flatten(model, name_of))
 
 
 def load_model(path: str | Path, *, custom_types: Iterable[type] = ()) -> Model:
@@ -63,22 +55,10 @@ def load_model(path: str | Path, *, custom_types: Iterable[type] = ()) -> Model:
             )
         return known[name]
 
-    path = Path(path).expanduser()
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    try:
-        header, tensors = archive.read(path)
-    except (OSError, SafetensorError, TypeError) as error:
-        raise InputError(f"{path}: truncated, or not a model file ({error})") from error
-    version, tree = header.get("format_version", ""), header.get("tree", "")
-    if header.get("format") != "jaxbandits" or not version.isdecimal():
-        raise InputError(f"{path}: a safetensors file, but not a jaxbandits model")
-    if int(version) > FORMAT_VERSION:
-        raise InputError(
-            f"{path}: format version {version} is newer than this release's {FORMAT_VERSION}: "
-            "upgrade jaxbandits"
-        )
-    if header.get("sha256") != archive.digest(tree, tensors):
-        raise InputError(f"{path}: damaged: its content does not match its checksum")
-    model = archive.unflatten(upgraded(tree, int(version)), tensors, type_of)
-    return with_guard(model, int(version))
+    check_not_forked()
+    with _format().reading(path) as (tree, tensors, version):
+        return with_guard(archive.unflatten(upgraded(tree, version), tensors, type_of), version)
+
+
+def _format() -> archive.Format:
+    return archive.Format("jaxbandits", FORMAT_VERSION, "model")

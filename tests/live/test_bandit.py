@@ -260,7 +260,7 @@ def test_thousands_of_tasks_run_on_the_same_pure_functions(gaussian_model):
         (lambda b: b.update("a", "yes"), "one number"),
         (lambda b: b.update("a", 0.5), "0.5 is impossible"),
         (lambda b: b.update("a", -1), "-1 is impossible"),
-        (lambda b: b.update("A", 1), "unknown arm 'A'"),
+        (lambda b: b.update("e", 1), "unknown arm 'e'"),
         (lambda b: b.update_totals(["a", "b"], [1, 3], [2, 2]), "arm 'b': 3 is impossible"),
         (lambda b: b.update_totals(["a"], [0], [-1]), "not a number of trials"),
         (lambda b: b.update_totals(["a"], [1], [0]), "from no trials"),
@@ -306,8 +306,12 @@ def test_single_rewards_and_their_sums_give_one_posterior():
     random = np.random.default_rng(0)
     arms, rewards = random.choice(ARMS, 520).tolist(), random.normal(1.5, 1, 520)
     for arm, reward in zip(arms, rewards, strict=True):
-        one_by_one.update(arm, reward)
+        one_by_one.cancel(one_by_one.choose())
+        one_by_one.update(arm, reward, time=0)
     at_once.update_totals(arms, rewards, 1)
-    followed, rebuilt = (model.prior.marginals(bandit.state) for bandit in (one_by_one, at_once))
+    snapshot = one_by_one._chooser._snapshot(np.ones(3, bool))
+    assert snapshot.cache is not None
+    states = snapshot.state(one_by_one.policy), at_once.state
+    followed, rebuilt = map(model.prior.marginals, states)
     assert_allclose(followed.mean, rebuilt.mean, atol=1e-4)
     assert_allclose(followed.variance, rebuilt.variance, rtol=1e-3)

@@ -1,0 +1,207 @@
+"""From a live problem's ledger to its next pulls."""
+
+import zlib
+
+import jax
+import numpy as np
+
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.policy import Arms
+from jaxbandits.live import steps
+from jaxbandits.live.ledger import Ledger
+from jaxbandits.live.options import Options, never_repeats, rule_of
+from jaxbandits.live.roster import MAX_ITEMS
+from jaxbandits.live.steps import MOST_LOTS, Snapshot, Turn
+from jaxbandits.storage.model import Model
+
+ALL_TRIED = "every arm on offer has been tried, and exact trials are not repeated"
+_REWARDS_PER_REBUILD = 500  # So that rounding errors in a followed cache cannot add up.
+_FEWEST_PLACES = 8
+_MOST_AHEAD = 512
+
+
+class Chooser:
+    """Makes choices, and begins their pulls. Arms are positions, and `offered` marks some, `[K]`.
+
+    A choice's random key follows from the seed, its number and the pulls so far. So choices made
+    ahead, in one compiled call, are the very ones that single calls would make, and a seed that is
+    used again on a longer log gives new draws.
+
+    Attributes:
+        rule: The policy, without its horizon.
+        turns: The number of the next choice.
+    """
+
+    def __init__(self, model: Model, options: Options, ledger: Ledger) -> None:
+        self.rule, self._options, self._ledger = rule_of(options, model), options, ledger
+        self._is_once, self._has_items = (
+            never_repeats(options.goal, model),
+            not model.encoding.arm_names,
+        )
+        self._can_follow = options.half_life is None and self.rule.prior.provides("update_cache")
+        self._entropy = np.random.SeedSequence(options.seed).generate_state(2).tolist()
+        self.turns = 0
+        self._ahead: list[int] = []
+        self._streak = self._last_streak = 0
+        self._last: tuple[int, Snapshot, bool] | None = None
+        self._described: tuple[object, object, Arms] | None = None
+
+    def drop_ahead(self) -> None:
+        """To be called whenever anything changes but by `next_ahead`."""
+        if self._streak:
+            self._ahead, self._last_streak, self._streak = [], self._streak, 0
+
+    def choose(self, offered: np.ndarray) -> int:
+        """One arm. As many more are chosen ahead as are likely to be asked for before a change."""
+        count = min(max(self._last_streak - self._streak, self._streak // 2, 1), _MOST_AHEAD)
+        if self._is_once:
+            count = min(count, self._left(offered))
+        snapshot = self._snapshot(offered)
+        if count == 1 and snapshot.pending is None:
+            self._ahead = [int(steps.choose(self.rule, self._turn(snapshot), snapshot))]
+        else:
+            self._ahead = self._split(snapshot, np.ones(count))[::-1].tolist()
+        return self.next_ahead()
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether a choice is waiting."""
+        return bool(self._ahead)
+
+    def next_ahead(self) -> int:
+        """The next of the arms that were chosen ahead."""
+        arm, pulls = self._ahead.pop(), self._ledger.pulls
+        pulls.start({arm: 1})
+        self.turns, self._streak = self.turns + 1, self._streak + 1
+        if pulls.is_overdue(arm):  # The rest were chosen while it was not yet held back.
+            self._ahead = []
+        return arm
+
+    def top(self, count: int, offered: np.ndarray) -> dict[int, float]:
+        """One pull each of `count` arms, or of all that are left to try; first choice first."""
+        if not 1 <= count <= offered.sum() or count % 1:
+            raise InputError(f"cannot choose the top {count} of {offered.sum()} available arms")
+        if self._is_once:
+            return self.batch(count, offered)
+        snapshot = self._snapshot(offered, fewest=count)
+        arms = steps.rank(self.rule, self._turn(snapshot), snapshot, np.int32(count))
+        return self._start(dict.fromkeys(np.asarray(arms)[: int(count)].tolist(), 1))
+
+    def batch(self, size: int, offered: np.ndarray) -> dict[int, float]:
+        """`size` pulls by arm, or one of each that is left to try."""
+        if self._is_once:
+            size, pulls = min(size, self._left(offered)), dict[int, float]()
+            while len(pulls) < size:
+                lots = np.ones(min(size - len(pulls), MOST_LOTS))
+                arms = self._split(self._snapshot(offered), lots)
+                pulls |= self._start(dict.fromkeys(arms.tolist(), 1))
+            return pulls
+        count = min(size, MOST_LOTS)
+        lots = size // count + (np.arange(count) < size % count)
+        return self._start(_by_arm(np.bincount(self._split(self._snapshot(offered), lots), lots)))
+
+    def drawn(self, size: int, shares: np.ndarray) -> dict[int, float]:
+        """`size` pulls, each of an arm drawn with these probabilities `[K]`."""
+        pulls, random = np.zeros(len(shares)), np.random.default_rng(self.seed())
+        pulls[shares > 0] = random.multinomial(size, shares[shares > 0])
+        return self._start(_by_arm(pulls))
+
+    def untried(self, offered: np.ndarray) -> int | None:
+        """How many arms are left to try, or None if trials may be repeated."""
+        return int(np.sum(offered & (self._ledger.pulls.started == 0))) if self._is_once else None
+
+    def _left(self, offered: np.ndarray) -> int:
+        if not (left := self.untried(offered)):
+            raise InputError(ALL_TRIED)
+        return left
+
+    def _split(self, snapshot: Snapshot, lots: np.ndarray) -> np.ndarray:
+        if snapshot.pending is None:
+            snapshot = snapshot._replace(pending=np.zeros_like(snapshot.sums[0]))
+        padded = _padded(lots, MOST_LOTS, np.float32)
+        return np.asarray(steps.split(self.rule, self._turn(snapshot), snapshot, padded))[
+            : len(lots)
+        ]
+
+    def _start(self, pulls: dict[int, float]) -> dict[int, float]:
+        self._ledger.pulls.start(pulls)
+        self.turns += MOST_LOTS
+        return pulls
+
+    def seed(self, stream: int = 0) -> np.ndarray:
+        """The random key's data for the next choice or, in another `stream`, for other draws."""
+        pulls, (first, second) = self._ledger.pulls, self._entropy
+        # What a single choice leaves as it is, since that adds one pending pull and one turn.
+        lead = int(pulls.pending.sum() + pulls.failed.sum()) - self.turns
+        salt = zlib.crc32(pulls.answered.data, zlib.crc32(b"%d %d" % (lead, stream)))
+        return np.array([first ^ salt, (second + self.turns) % 2**32], np.uint32)
+
+    def horizon(self, sums: np.ndarray) -> float | None:
+        """Rules count rounds in the evidence, from which a half-life or periods remove some."""
+        if self._options.horizon is None:
+            return None
+        forgotten = self._ledger.pulls.answered.sum() - sums[0].sum(dtype=np.float64)
+        return float(self._options.horizon - forgotten)
+
+    def _turn(self, snapshot: Snapshot) -> Turn:
+        run = [self.horizon(snapshot.sums) or 0, len(self._ledger.roster)]
+        return Turn(self.seed(), np.array(run, np.float32))
+
+    def contenders(self, offered: np.ndarray, must_answer: bool, fewest: int = 1) -> np.ndarray:
+        """The `offered` arms less those that are held back, if the `fewest` are left."""
+        pulls = self._ledger.pulls
+        if self._is_once:
+            working = offered & ((pulls.answered > 0) | (pulls.failed == 0))
+        else:
+            working = pulls.working(offered, must_answer)
+        return working if np.count_nonzero(working) >= fewest else offered
+
+    def padded(self, available: np.ndarray, sums: np.ndarray) -> Snapshot:
+        """The evidence, with room for as many items again, so that few new ones compile."""
+        roster = self._ledger.roster
+        known = self._described
+        if known is None or known[0] is not roster.features or known[1] is not roster.about:
+            size = max(1 << (len(roster) - 1).bit_length(), _FEWEST_PLACES)
+            size = min(size, MAX_ITEMS) if self._has_items else len(roster)
+            features = np.pad(roster.features, ((0, size - len(roster)), (0, 0)), "edge")
+            arms = jax.device_put(Arms(features, np.zeros(size, bool), roster.about))  # type: ignore[arg-type]
+            known = self._described = roster.features, roster.about, arms
+            self._last = None
+        arms, size = known[2], known[2].size
+        # Host arrays go straight into the compiled steps, which is quicker than sending them first.
+        offer = Arms(arms.features, _padded(available, size, bool), arms.about)  # type: ignore[arg-type]
+        return Snapshot(offer, _padded(sums, size, np.float32))
+
+    def _snapshot(self, offered: np.ndarray, fewest: int = 1) -> Snapshot:
+        (sums, is_moved), pending = self._ledger.sums(), self._ledger.pulls.pending
+        snapshot = self.padded(self.contenders(offered, True, fewest), sums)
+        # A followed cache holds the rewards as they came, with no level taken out.
+        snapshot = snapshot._replace(cache=None if is_moved else self._followed_cache())
+        self._last = self._ledger.version, snapshot, is_moved
+        if not pending.any():
+            return snapshot
+        return snapshot._replace(pending=_padded(pending, snapshot.arms.size, np.float32))
+
+    def _followed_cache(self) -> object:
+        """The prior's cache, if at most one reward has come since the last choice."""
+        if self._last is None or self._last[2] or not self._can_follow:
+            return None
+        (version, before, _), ledger = self._last, self._ledger
+        if version == ledger.version:
+            return before.cache
+        if version + 1 != ledger.version or ledger.last_reward is None:
+            return None
+        if ledger.version % _REWARDS_PER_REBUILD == 0:
+            before = before._replace(cache=None)
+        arm, reward = ledger.last_reward
+        return steps.cache_after(self.rule.prior, before, np.int32(arm), np.float32(reward))
+
+
+def _padded(values: np.ndarray, size: int, dtype: type) -> np.ndarray:
+    padded: np.ndarray = np.zeros((*values.shape[:-1], size), dtype)
+    padded[..., : values.shape[-1]] = values
+    return padded
+
+
+def _by_arm(pulls: np.ndarray) -> dict[int, float]:
+    return {arm: pulls[arm] for arm in np.flatnonzero(pulls).tolist()}
