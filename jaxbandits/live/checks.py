@@ -23,7 +23,7 @@ def ordinary_reward(encoding: Encoding, reward: object) -> float | None:
     """One reward in the standard unit, or None if it takes `standard_reports` to judge it."""
     if not isinstance(reward, _PLAIN):
         return None
-    value: Any = float(reward)
+    value: Any = np.float64(reward)
     standard: Any = encoding.unit.standardize(value)
     is_usual = abs(standard) <= _ABSURD and standard >= encoding.unit.floor
     return standard if is_usual and encoding.likelihood.is_possible(value) else None
