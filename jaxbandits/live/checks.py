@@ -65,7 +65,7 @@ def standard_reports(
 def times(values: ArrayLike, names: Sequence[object]) -> np.ndarray:
     """A time for each name, `[N]`. Dates are in days, as they are in a file."""
     given = np.asarray(values)
-    if given.size and given.dtype.kind in "MO":
+    if given.size and given.dtype.kind in "MmOUT":
         values = as_times(given.ravel(), given.size)  # type: ignore[assignment]
     return numbers("times", values, names)
 

@@ -1,6 +1,7 @@
 """From a live problem's ledger to its next pulls."""
 
 import zlib
+from collections import Counter
 
 import jax
 import numpy as np
@@ -89,22 +90,26 @@ class Chooser:
 
     def batch(self, size: int, offered: np.ndarray) -> dict[int, float]:
         """`size` pulls by arm, or one of each that is left to try."""
-        if self._is_once:
-            size, pulls = min(size, self._left(offered)), dict[int, float]()
-            while len(pulls) < size:
-                lots = np.ones(min(size - len(pulls), MOST_LOTS))
-                arms = self._split(self._snapshot(offered), lots)
-                pulls |= self._start(dict.fromkeys(arms.tolist(), 1))
-            return pulls
-        count = min(size, MOST_LOTS)
+        size = min(size, self._left(offered)) if self._is_once else size
+        count = size if self._is_once else min(size, MOST_LOTS)
         lots = size // count + (np.arange(count) < size % count)
-        return self._start(_by_arm(np.bincount(self._split(self._snapshot(offered), lots), lots)))
+        snapshot, pulls = self._snapshot(offered), Counter[int]()
+        pending = _padded(self._ledger.pulls.pending, snapshot.arms.size, np.float64)
+        while len(lots):
+            arms = self._split(
+                snapshot._replace(pending=pending.astype(np.float32)), lots[:MOST_LOTS]
+            )
+            np.add.at(pending, arms, lots[: len(arms)])
+            for arm, lot in zip(arms.tolist(), lots.tolist(), strict=False):
+                pulls[arm] += lot
+            lots, self.turns = lots[len(arms) :], self.turns + len(arms)
+        return self._start(dict(pulls))
 
     def drawn(self, size: int, shares: np.ndarray) -> dict[int, float]:
         """`size` pulls, each of an arm drawn with these probabilities `[K]`."""
         pulls, random = np.zeros(len(shares)), np.random.default_rng(self.seed())
         pulls[shares > 0] = random.multinomial(size, shares[shares > 0])
-        return self._start(_by_arm(pulls))
+        return self._start({arm: pulls[arm] for arm in np.flatnonzero(pulls).tolist()})
 
     def untried(self, offered: np.ndarray) -> int | None:
         """How many arms are left to try, or None if trials may be repeated."""
@@ -119,13 +124,12 @@ class Chooser:
         if snapshot.pending is None:
             snapshot = snapshot._replace(pending=np.zeros_like(snapshot.sums[0]))
         padded = _padded(lots, MOST_LOTS, np.float32)
-        return np.asarray(steps.split(self.rule, self._turn(snapshot), snapshot, padded))[
-            : len(lots)
-        ]
+        arms = np.asarray(steps.split(self.rule, self._turn(snapshot), snapshot, padded))
+        return arms[arms >= 0]
 
     def _start(self, pulls: dict[int, float]) -> dict[int, float]:
         self._ledger.pulls.start(pulls)
-        self.turns += MOST_LOTS
+        self.turns += 1
         return pulls
 
     def seed(self, stream: int = 0) -> np.ndarray:
@@ -201,7 +205,3 @@ def _padded(values: np.ndarray, size: int, dtype: type) -> np.ndarray:
     padded: np.ndarray = np.zeros((*values.shape[:-1], size), dtype)
     padded[..., : values.shape[-1]] = values
     return padded
-
-
-def _by_arm(pulls: np.ndarray) -> dict[int, float]:
-    return {arm: pulls[arm] for arm in np.flatnonzero(pulls).tolist()}

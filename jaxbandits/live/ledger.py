@@ -135,6 +135,7 @@ class Ledger:
         own = self.own_share()
         # Once shared it is always sent, since its last pending pull may have been taken back.
         self._has_shared |= bool(own.arms)
+        self.pulls.is_alone = False
         return self._shares + [own] * self._has_shared
 
     def merge(self, shares: Iterable[Share]) -> None:
@@ -144,6 +145,7 @@ class Ledger:
         self._shares = latest_of(s for s in [*self._shares, *shares] if s.writer != self._writer)
         if known == [(share.writer, share.version) for share in self._shares]:
             return
+        self.pulls.is_alone &= all(share.is_log for share in self._shares)
         every = [*self._shares, self.own_share()]
         places = [self.roster.find(share.arms) for share in every]
         self._others, counts = self._blank(), np.zeros((4, len(self.roster)))

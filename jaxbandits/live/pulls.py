@@ -23,10 +23,12 @@ class Pulls:
         own: This bandit's part, `[4, K]`: the pulls that it saw answered, and failed; those that it
             began less those that it settled; and outcomes for which it knew of no pending pull.
         last_unmatched: When the latest of those came, by the machine's clock.
+        is_alone: Whether no evidence has been exchanged with another bandit yet.
     """
 
     def __init__(self, arms: int) -> None:
         self._clock = self._latest_answered = self.last_unmatched = 0.0
+        self.is_alone = True
         self._lay_out(np.zeros((9, arms)))
 
     def _lay_out(self, table: np.ndarray) -> None:
@@ -44,6 +46,8 @@ class Pulls:
 
     def start(self, counts: dict[int, float]) -> None:
         """Begins so many pulls of each of these arms, at once."""
+        if self.is_alone and not self._clock:  # Whatever came before was a warm start.
+            self.own[UNMATCHED] = 0
         self._clock += 1
         for arm, count in counts.items():
             if not self._silent[arm]:

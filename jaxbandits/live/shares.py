@@ -41,6 +41,11 @@ class Share(NamedTuple):
         """Whether a log is its writer."""
         return self.writer.startswith(LOG)
 
+    @property
+    def begun(self) -> np.ndarray:
+        """The pulls `[k]` that its writer began."""
+        return self.pulls[:UNMATCHED].sum(axis=0) - self.pulls[UNMATCHED]
+
     def content(self) -> object:
         """Equal for two copies of one log."""
         return (
@@ -71,8 +76,8 @@ def pending_of(shares: Sequence[Share], places: Sequence[np.ndarray], arms: int)
     by_birth = sorted(zip(shares, places, strict=True), key=lambda pair: pair[0].born)
     for share, place in sorted(by_birth, key=lambda pair: pair[0].last_unmatched):
         while count < len(by_birth) and by_birth[count][0].born <= share.last_unmatched:
-            older[by_birth[count][1]] += by_birth[count][0].pulls[OPENED]
+            older[by_birth[count][1]] += by_birth[count][0].begun
             count += 1
-        theirs = older[place] - share.pulls[OPENED]
+        theirs = older[place] - share.begun
         unmatched[place] += np.clip(theirs, 0, share.pulls[UNMATCHED])
     return np.maximum(opened - unmatched, 0)

@@ -14,9 +14,12 @@ from jaxbandits.core.evidence import Evidence
 from jaxbandits.core.policy import Arms, Policy, State
 from jaxbandits.core.prior import Prior
 from jaxbandits.rules.base import Rule
+from jaxbandits.rules.gittins import Gittins
 from jaxbandits.rules.thompson import Thompson
 
 MOST_LOTS = 2000  # A larger batch is assigned in this many equal lots.
+_NEAR = 0.2  # Of the rounds left.
+_Probe = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 _Pair = tuple[jax.Array, jax.Array]
 
 
@@ -54,12 +57,68 @@ class Turn(NamedTuple):
     seed: np.ndarray
     run: np.ndarray
 
+    def left(self, played: jax.Array) -> jax.Array:
+        """The rounds after this one. Left to itself, a rule would count the padding as arms."""
+        horizon, arms = self.run
+        return jnp.where(played < horizon, horizon - played - 1, played + arms)
+
+    def timed(self, rule: Rule, state: State, later: ArrayLike = 0) -> Rule:
+        """The rule, which in this state looks as far ahead as it would so many pulls `later`."""
+        if not hasattr(rule, "horizon"):
+            return rule
+        played = state.started.sum()
+        return rule.replace(horizon=played + 1 + self.left(played + later))
+
     def choose(self, rule: Rule, state: State, later: ArrayLike = 0) -> jax.Array:
         """The rule's choice, with the random key of so many choices `later`."""
-        if hasattr(rule, "horizon"):  # Left to itself, a rule would count the padding as arms.
-            played, (horizon, arms) = state.started.sum(), self.run
-            rule = rule.replace(horizon=jnp.where(played < horizon, horizon, 2 * played + arms + 1))
-        return rule.choose(key_of(self.seed + jnp.array([0, later], jnp.uint32)), state)
+        key = key_of(self.seed + jnp.array([0, later], jnp.uint32))
+        return self.timed(rule, state).choose(key, state)
+
+
+class _Undrawn(Prior):
+    """Shows where a rule would use a draw, without the cost of one."""
+
+    def sample(self, key: jax.Array, state: State) -> jax.Array:
+        return jnp.full(state.arms.size, jnp.nan)
+
+
+class _Solved(Rule):
+    """`Gittins` with its `index` `[K]` known. It draws only once that is stale."""
+
+    index: jax.Array
+
+    def scores(self, key: jax.Array, state: State) -> jax.Array:
+        is_stale = jnp.isnan(Rule(_Undrawn()).unless_stale(key, state, self.index)[0])
+        return jax.lax.cond(is_stale, lambda: self.prior.sample(key, state), lambda: self.index)
+
+
+def _solved(rule: Gittins, turn: Turn, state: State, lots: jax.Array) -> tuple[Rule, jax.Array]:
+    """The rule with its index solved once, and for how many of the `lots` that holds.
+
+    Pending pulls move the index only through the rounds left. Where those change little, and the
+    same arms lead at both ends, no other can lead in between by as much as the solver's tolerance.
+    """
+    still = state.replace(pending=None)
+    waiting = state.started.sum() - still.started.sum() + jnp.cumsum(lots) - lots
+    left = turn.left(still.started.sum() + waiting)
+    is_near = (lots > 0) & (jnp.abs(left - left[0]) <= _NEAR * left[0])
+
+    def leaders(index: jax.Array) -> jax.Array:
+        index = jnp.where(state.arms.available, index, -jnp.inf)
+        return index == index.max()
+
+    def probe(carry: _Probe) -> _Probe:
+        first, count, is_first, _ = carry
+        timed = turn.timed(rule, still, waiting[jnp.where(is_first, 0, count - 1)])
+        index = timed.scores(key_of(turn.seed), still).astype(first.dtype)
+        holds = ~is_first & jnp.all(leaders(index) == leaders(first))
+        count = jnp.where(is_first | holds, count, count // 2)
+        return jnp.where(is_first, index, first), count, jnp.array(False), holds | (count == 1)
+
+    count = jnp.argmin(jnp.append(is_near, False))
+    start = jnp.zeros_like(state.evidence.count), count, jnp.array(True), jnp.array(False)
+    index, count, _, _ = jax.lax.while_loop(lambda carry: ~carry[3], probe, start)
+    return _Solved(rule.prior, index), count
 
 
 @jax.jit
@@ -76,19 +135,21 @@ def choose(rule: Rule, turn: Turn, snapshot: Snapshot) -> jax.Array:
 
 @jax.jit
 def split(rule: Rule, turn: Turn, snapshot: Snapshot, lots: jax.Array) -> jax.Array:
-    """An arm for each of the `lots` of pulls, each chosen with those before it pending.
+    """Arms for the first one or more `lots` of pulls, each chosen with those before it pending.
 
-    Both are `[MOST_LOTS]`, and end at the first lot of 0.
+    Both are `[MOST_LOTS]`. The lots end with 0s, and the arms with -1s.
     """
-    state = snapshot.state(rule)
+    state, count = snapshot.state(rule), jnp.count_nonzero(lots)
+    if isinstance(rule, Gittins):
+        rule, count = _solved(rule, turn, state, lots)
 
     def assign(index: jax.Array, carry: _Pair) -> _Pair:
         pending, arms = carry
         arm = turn.choose(rule, state.replace(pending=pending), index)
         return pending + lots[index] * (jnp.arange(len(pending)) == arm), arms.at[index].set(arm)
 
-    start = state.pending, jnp.zeros(len(lots), jnp.int32)
-    return jax.lax.fori_loop(0, jnp.count_nonzero(lots), assign, start)[1]
+    start = state.pending, jnp.full(len(lots), -1, jnp.int32)
+    return jax.lax.fori_loop(0, count, assign, start)[1]
 
 
 @jax.jit

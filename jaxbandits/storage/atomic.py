@@ -35,9 +35,9 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
                 if path.exists():
                     undo.callback(_put_back, old[path], path)
                     path.replace(old[path])
-                else:
-                    undo.callback(_remove, path)
             for path in contents:
+                if len(contents) > 1:
+                    undo.callback(_remove, path)
                 new[path].replace(path)
             undo.pop_all()
     except OSError as error:

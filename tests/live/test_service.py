@@ -67,9 +67,12 @@ def test_a_seed_that_is_reused_as_the_log_grows_draws_anew(beta_model):
 
 
 @pytest.mark.parametrize("half_life", [None, 40])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(10))
 def test_merging_in_any_order_counts_each_reward_once(write, beta_model, seed, half_life):
-    random, first = np.random.default_rng(seed), jb.Bandit(beta_model, ARMS, half_life=half_life)
+    random, first = (
+        np.random.default_rng(seed),
+        jb.Bandit(beta_model, ARMS, half_life=half_life, seed=seed),
+    )
     first.update_totals(["a"], [10], [50], times=[0])
     workers, rows = [copy.copy(first) for _ in range(3)], [("a", 10, 50, 0)]
     awaited = []
@@ -87,10 +90,14 @@ def test_merging_in_any_order_counts_each_reward_once(write, beta_model, seed, h
             awaited.append(worker.choose())
     first.merge(*workers, *workers)
     arms, successes, trials, times = map(np.array, zip(*rows, strict=True))
-    weights = (arms == np.array(ARMS)[:, None]) * 0.5 ** ((max(times) - times) / (half_life or np.inf))
+    weights = (arms == np.array(ARMS)[:, None]) * 0.5 ** (
+        (max(times) - times) / (half_life or np.inf)
+    )
     assert column(first, "pulls") == [trials[arms == arm].sum() for arm in ARMS]
     assert column(first, "pending") == [awaited.count(arm) for arm in ARMS]
-    assert_allclose(column(first, "mean"), (20 + weights @ successes) / (100 + weights @ trials), 1e-5)
+    assert_allclose(
+        column(first, "mean"), (20 + weights @ successes) / (100 + weights @ trials), 1e-5
+    )
 
 
 def test_merging_brings_items_and_periods(write, beta_model):

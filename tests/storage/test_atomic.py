@@ -1,5 +1,7 @@
 import errno
+import itertools
 import os
+from pathlib import Path
 
 import pytest
 
@@ -36,3 +38,21 @@ def test_a_failure_on_the_second_file_leaves_both_old_ones(tmp_path, monkeypatch
     with pytest.raises(raised):
         write_files(dict.fromkeys(paths, b"new"))
     assert contents(tmp_path) == {"a": b"old", "b": b"old"}
+
+
+@pytest.mark.parametrize("failing", range(5))
+def test_a_failure_at_any_rename_leaves_the_old_files(tmp_path, monkeypatch, failing):
+    write_files({tmp_path / name: b"old" for name in "ac"})
+    renames, rename = itertools.count(), Path.replace
+
+    def replace(path, target):
+        # A kill at this moment would leave no old file beside a new one.
+        assert len({text for name, text in contents(tmp_path).items() if name in "abc"}) < 2
+        if next(renames) == failing:
+            raise OSError(errno.EIO, "Input/output error")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(InputError, match="cannot write"):
+        write_files({tmp_path / name: b"new" for name in "abc"})
+    assert contents(tmp_path) == {"a": b"old", "c": b"old"}
