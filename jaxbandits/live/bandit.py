@@ -142,7 +142,7 @@ class Bandit:
     @_alone
     def policy(self) -> Rule:
         """The pure policy behind the next choice."""
-        rule, horizon = self._chooser.rule, self._chooser.horizon(self._ledger.sums()[0])
+        rule, horizon = self._chooser.rule, self._chooser.horizon(self._ledger.sums())
         return rule if self.rule == "thompson" else rule.replace(horizon=horizon)
 
     @property
@@ -152,8 +152,8 @@ class Bandit:
         roster, pending = self._roster, self._ledger.pulls.pending.astype(np.float32)
         available = self._chooser.contenders(roster.offered(None), must_answer=True)
         arms = Arms(roster.features, available, roster.about)  # type: ignore[arg-type]
-        snapshot = Snapshot(arms, self._ledger.sums()[0], pending if pending.any() else None)
-        return jax.device_put(snapshot).state(self.policy)
+        snapshot, waiting = jax.device_put((Snapshot(arms, self._ledger.sums()), pending))
+        return snapshot.state(self.policy).replace(pending=waiting if pending.any() else None)
 
     @_alone
     def add_items(self, items: Items) -> None:
@@ -164,7 +164,7 @@ class Bandit:
     @_alone
     def describe_task(self, task_features: Record) -> None:
         """Says what is known of this task. A value of None is an empty cell."""
-        self._roster.describe_task(task_features)
+        self._ledger.describe_task(task_features)
 
     # Choosing
 
@@ -341,7 +341,7 @@ class Bandit:
         control: beliefs.Control | None = None,
     ) -> beliefs.Beliefs:
         chooser = self._chooser
-        snapshot = chooser.padded(contenders, self._ledger.sums(is_urgent)[0])
+        snapshot = chooser.padded(contenders, self._ledger.sums(is_urgent))
         seed, prior, has_gains = chooser.seed(stream=1), chooser.rule.prior, self.goal == "best"
         return beliefs.beliefs(seed, prior, snapshot, len(contenders), level, has_gains, control)
 

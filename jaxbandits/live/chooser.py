@@ -2,23 +2,31 @@
 
 import zlib
 from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.policy import Arms
+from jaxbandits.core.policy import Arms, State
 from jaxbandits.live import steps
-from jaxbandits.live.ledger import Ledger
+from jaxbandits.live.ledger import NO_NEWS, Ledger
 from jaxbandits.live.options import Options, never_repeats, rule_of
 from jaxbandits.live.roster import MAX_ITEMS
-from jaxbandits.live.steps import MOST_LOTS, Snapshot, Turn
+from jaxbandits.live.steps import MOST_LOTS, Packed, Snapshot, Turn
 from jaxbandits.storage.model import Model
 
 ALL_TRIED = "every arm on offer has been tried, and exact trials are not repeated"
-_REWARDS_PER_REBUILD = 500  # So that rounding errors in a followed cache cannot add up.
 _FEWEST_PLACES = 8
 _MOST_AHEAD = 512
+
+
+class _Last(NamedTuple):
+    """The state of the latest choice, with the ledger's version and the horizon that it is for."""
+
+    state: Packed[State]
+    version: int
+    horizon: float | None
 
 
 class Chooser:
@@ -39,13 +47,12 @@ class Chooser:
             never_repeats(options.goal, model),
             not model.encoding.arm_names,
         )
-        self._can_follow = options.half_life is None and self.rule.prior.provides("update_cache")
+        self._packed = Packed.of(self.rule)
         self._entropy = np.random.SeedSequence(options.seed).generate_state(2).tolist()
         self.turns = 0
         self._ahead: list[int] = []
         self._streak = self._last_streak = 0
-        self._last: tuple[int, Snapshot, bool] | None = None
-        self._described: tuple[object, object, Arms] | None = None
+        self._last: _Last | None = None
 
     def drop_ahead(self) -> None:
         """To be called whenever anything changes but by `next_ahead`."""
@@ -57,11 +64,11 @@ class Chooser:
         count = min(max(self._last_streak - self._streak, self._streak // 2, 1), _MOST_AHEAD)
         if self._is_once:
             count = min(count, self._left(offered))
-        snapshot = self._snapshot(offered)
-        if count == 1 and snapshot.pending is None:
-            self._ahead = [int(steps.choose(self.rule, self._turn(snapshot), snapshot))]
+        available, pending = self.contenders(offered, True), self._ledger.pulls.pending
+        if count == 1 and not pending.any():
+            self._ahead = [int(self._run(steps.choose, [available]))]
         else:
-            self._ahead = self._split(snapshot, np.ones(count))[::-1].tolist()
+            self._ahead = self._split(available, pending, np.ones(count))[::-1].tolist()
         return self.next_ahead()
 
     @property
@@ -84,21 +91,19 @@ class Chooser:
             raise InputError(f"cannot choose the top {count} of {offered.sum()} available arms")
         if self._is_once:
             return self.batch(count, offered)
-        snapshot = self._snapshot(offered, fewest=count)
-        arms = steps.rank(self.rule, self._turn(snapshot), snapshot, np.int32(count))
-        return self._start(dict.fromkeys(np.asarray(arms)[: int(count)].tolist(), 1))
+        offer = [self.contenders(offered, True, count), self._ledger.pulls.pending]
+        arms = self._run(steps.rank, offer, np.int32(count))
+        return self._start(dict.fromkeys(arms[: int(count)].tolist(), 1))
 
     def batch(self, size: int, offered: np.ndarray) -> dict[int, float]:
         """`size` pulls by arm, or one of each that is left to try."""
         size = min(size, self._left(offered)) if self._is_once else size
         count = size if self._is_once else min(size, MOST_LOTS)
         lots = size // count + (np.arange(count) < size % count)
-        snapshot, pulls = self._snapshot(offered), Counter[int]()
-        pending = _padded(self._ledger.pulls.pending, snapshot.arms.size, np.float64)
+        available, pending = self.contenders(offered, True), self._ledger.pulls.pending.copy()
+        pulls = Counter[int]()
         while len(lots):
-            arms = self._split(
-                snapshot._replace(pending=pending.astype(np.float32)), lots[:MOST_LOTS]
-            )
+            arms = self._split(available, pending, lots[:MOST_LOTS])
             np.add.at(pending, arms, lots[: len(arms)])
             for arm, lot in zip(arms.tolist(), lots.tolist(), strict=False):
                 pulls[arm] += lot
@@ -120,12 +125,24 @@ class Chooser:
             raise InputError(ALL_TRIED)
         return left
 
-    def _split(self, snapshot: Snapshot, lots: np.ndarray) -> np.ndarray:
-        if snapshot.pending is None:
-            snapshot = snapshot._replace(pending=np.zeros_like(snapshot.sums[0]))
-        padded = _padded(lots, MOST_LOTS, np.float32)
-        arms = np.asarray(steps.split(self.rule, self._turn(snapshot), snapshot, padded))
+    def _split(self, available: np.ndarray, pending: np.ndarray, lots: np.ndarray) -> np.ndarray:
+        arms = self._run(steps.split, [available, pending], _padded(lots, MOST_LOTS, np.float32))
         return arms[arms >= 0]
+
+    def _run(self, step: Callable, offer: list[np.ndarray], *arguments: object) -> np.ndarray:
+        """A compiled step's arms. It follows one new reward, and starts afresh after any more."""
+        ledger, last = self._ledger, self._last
+        news = None if last is None else ledger.news_since(last.version)
+        if last is None or news is None:
+            sums, news = ledger.sums(), NO_NEWS
+            state = steps.condition(self._packed, self.padded(offer[0], sums))
+            last = _Last(state, ledger.version, self.horizon(sums))
+        numbers = np.array([last.horizon or 0, len(ledger.roster), *news], np.float32)
+        # Host arrays go straight into the compiled steps, which is quicker than sending them first.
+        turn = Turn(self.seed(), numbers, _padded(np.array(offer), self._places(), np.float32))
+        arms, state = step(self._packed, last.state, turn, *arguments)
+        self._last = _Last(state, ledger.version, last.horizon)
+        return np.asarray(arms)
 
     def _start(self, pulls: dict[int, float]) -> dict[int, float]:
         self._ledger.pulls.start(pulls)
@@ -147,10 +164,6 @@ class Chooser:
         forgotten = self._ledger.pulls.answered.sum() - sums[0].sum(dtype=np.float64)
         return float(self._options.horizon - forgotten)
 
-    def _turn(self, snapshot: Snapshot) -> Turn:
-        run = [self.horizon(snapshot.sums) or 0, len(self._ledger.roster)]
-        return Turn(self.seed(), np.array(run, np.float32))
-
     def contenders(self, offered: np.ndarray, must_answer: bool, fewest: int = 1) -> np.ndarray:
         """The `offered` arms less those that are held back, if the `fewest` are left."""
         pulls = self._ledger.pulls
@@ -160,45 +173,18 @@ class Chooser:
             working = pulls.working(offered, must_answer)
         return working if np.count_nonzero(working) >= fewest else offered
 
+    def _places(self) -> int:
+        """Items get room for up to as many again, so that new ones seldom compile."""
+        arms = len(self._ledger.roster)
+        room = min(max(1 << (arms - 1).bit_length(), _FEWEST_PLACES), MAX_ITEMS)
+        return room if self._has_items else arms
+
     def padded(self, available: np.ndarray, sums: np.ndarray) -> Snapshot:
-        """The evidence, with room for as many items again, so that few new ones compile."""
-        roster = self._ledger.roster
-        known = self._described
-        if known is None or known[0] is not roster.features or known[1] is not roster.about:
-            size = max(1 << (len(roster) - 1).bit_length(), _FEWEST_PLACES)
-            size = min(size, MAX_ITEMS) if self._has_items else len(roster)
-            features = np.pad(roster.features, ((0, size - len(roster)), (0, 0)), "edge")
-            arms = jax.device_put(Arms(features, np.zeros(size, bool), roster.about))  # type: ignore[arg-type]
-            known = self._described = roster.features, roster.about, arms
-            self._last = None
-        arms, size = known[2], known[2].size
-        # Host arrays go straight into the compiled steps, which is quicker than sending them first.
-        offer = Arms(arms.features, _padded(available, size, bool), arms.about)  # type: ignore[arg-type]
-        return Snapshot(offer, _padded(sums, size, np.float32))
-
-    def _snapshot(self, offered: np.ndarray, fewest: int = 1) -> Snapshot:
-        (sums, is_moved), pending = self._ledger.sums(), self._ledger.pulls.pending
-        snapshot = self.padded(self.contenders(offered, True, fewest), sums)
-        # A followed cache holds the rewards as they came, with no level taken out.
-        snapshot = snapshot._replace(cache=None if is_moved else self._followed_cache())
-        self._last = self._ledger.version, snapshot, is_moved
-        if not pending.any():
-            return snapshot
-        return snapshot._replace(pending=_padded(pending, snapshot.arms.size, np.float32))
-
-    def _followed_cache(self) -> object:
-        """The prior's cache, if at most one reward has come since the last choice."""
-        if self._last is None or self._last[2] or not self._can_follow:
-            return None
-        (version, before, _), ledger = self._last, self._ledger
-        if version == ledger.version:
-            return before.cache
-        if version + 1 != ledger.version or ledger.last_reward is None:
-            return None
-        if ledger.version % _REWARDS_PER_REBUILD == 0:
-            before = before._replace(cache=None)
-        arm, reward = ledger.last_reward
-        return steps.cache_after(self.rule.prior, before, np.int32(arm), np.float32(reward))
+        """The evidence, as the compiled steps take it."""
+        roster, size = self._ledger.roster, self._places()
+        features = roster.features.take(np.arange(size), axis=0, mode="clip")
+        arms = Arms(features, _padded(available, size, bool), roster.about)  # type: ignore[arg-type]
+        return Snapshot(arms, _padded(sums, size, np.float32))
 
 
 def _padded(values: np.ndarray, size: int, dtype: type) -> np.ndarray:

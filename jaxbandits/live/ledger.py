@@ -12,13 +12,15 @@ from jaxbandits.core.likelihoods.base import Reports
 from jaxbandits.core.periods import Levels, find_levels
 from jaxbandits.live.periods import TICK, Periods
 from jaxbandits.live.pulls import ANSWERED, FAILED, OPENED, UNMATCHED, Pulls
-from jaxbandits.live.roster import Roster
+from jaxbandits.live.roster import Record, Roster
 from jaxbandits.live.shares import Share, latest_of, pending_of
 from jaxbandits.live.tally import Tally
 from jaxbandits.storage.model import Model
 
 _REFIT_AFTER = 50, 0.05  # New rewards: at least this many, and this share of all.
 _MOST_WAITING = 4096
+_REWARDS_PER_REBUILD = 500  # So that rounding errors in a followed state cannot add up.
+NO_NEWS = 0, np.nan
 
 
 class Ledger:
@@ -27,8 +29,7 @@ class Ledger:
     Attributes:
         roster: The arms.
         pulls: What became of each one's pulls.
-        version: Changes whenever the rewards do.
-        last_reward: (arm, reward), if the latest change was that one reward.
+        version: Changes whenever the rewards, the arms or the task's features do.
     """
 
     def __init__(self, model: Model, half_life: float | None, roster: Roster) -> None:
@@ -41,8 +42,8 @@ class Ledger:
         self._waiting: list[tuple[int, float, float]] = []
         self._now, self._reported = 0.0, set[int]()
         self._levels: Levels | None = None
-        self._unread, self.version = 0.0, 0
-        self.last_reward: tuple[int, float] | None = None
+        self._unread, self._fitted, self.version = 0.0, 0.0, 0
+        self._last_reward: tuple[int, float] | None = None
 
     def _blank(self) -> Tally:
         return Tally(self._assumed, self._half_life, len(self.roster))
@@ -55,12 +56,28 @@ class Ledger:
             self._levels = None
             self._changed(np.inf)
 
+    def describe_task(self, record: Record) -> None:
+        """See `Roster.about`."""
+        self.roster.describe_task(record)
+        self._changed(0)
+
+    def news_since(self, version: int) -> tuple[int, float] | None:
+        """The (arm, reward) that is all that `sums` has gained, or `NO_NEWS`; or else None."""
+        if version == self.version:
+            return NO_NEWS
+        is_plain = self._half_life is None and self._levels is None and not self._is_refit_due()
+        is_next = version + 1 == self.version and self.version % _REWARDS_PER_REBUILD
+        return self._last_reward if is_plain and is_next else None
+
+    def _is_refit_due(self) -> bool:
+        return self._unread > max(_REFIT_AFTER[0], _REFIT_AFTER[1] * self._fitted)
+
     def add_one(self, arm: int, reward: float, when: float | None) -> None:
         """One reward. It waits to be added up with others, which is far quicker."""
         self._waiting.append((arm, reward, self._time_of([arm], when)))
         self.pulls.end(arm, 1, ANSWERED)
         self._changed(1)
-        self.last_reward = arm, reward
+        self._last_reward = arm, reward
         if len(self._waiting) > _MOST_WAITING:
             self._add_waiting()
 
@@ -85,7 +102,7 @@ class Ledger:
 
     def _changed(self, rewards: float) -> None:
         self._unread += rewards
-        self.version, self.last_reward = self.version + 1, None
+        self.version, self._last_reward = self.version + 1, None
 
     def _add_waiting(self) -> None:
         if self._waiting:
@@ -93,8 +110,8 @@ class Ledger:
             self._own.add(arms.astype(np.int64), Reports(rewards, np.ones(len(arms))), times)
             self._waiting = []
 
-    def sums(self, is_urgent: bool = False) -> tuple[np.ndarray, bool]:
-        """`[2 + S, K]`, and whether a moving level has been taken out of them.
+    def sums(self, is_urgent: bool = False) -> np.ndarray:
+        """`[2 + S, K]`, with any moving level taken out.
 
         Unless it `is_urgent`, a few rewards can wait before the level is estimated again.
         """
@@ -102,13 +119,15 @@ class Ledger:
         self._own.advance(self._others.latest)
         self._others.advance(self._own.latest)
         sums = self._own.sums + self._others.sums
-        fewest, share = (0, 0) if is_urgent else _REFIT_AFTER
-        if self._unread > fewest and self._unread > share * sums[0].sum():
-            self._levels, self._unread = self._find_levels(sums), 0.0
+        if self._is_refit_due() or (is_urgent and self._unread):
+            before, self._levels = self._levels, self._find_levels(sums)
+            self._unread, self._fitted = 0.0, sums[0].sum()
+            if before is not None or self._levels is not None:
+                self._changed(0)
         if self._levels is not None:
             sums = self._levels.applied(sums)
         # Evidence that has faded to nothing would underflow in float32.
-        return sums * (sums[0] > 1e-9), self._levels is not None
+        return sums * (sums[0] > 1e-9)
 
     def _find_levels(self, sums: np.ndarray) -> Levels | None:
         periods = Periods()

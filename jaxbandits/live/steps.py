@@ -1,9 +1,10 @@
-"""The compiled steps of a live decision. Each can start from the evidence alone.
+"""The compiled steps of a live decision.
 
 Counts are arguments and not shapes, so that a batch of another size compiles nothing.
 """
 
-from typing import NamedTuple
+import dataclasses
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,51 +16,74 @@ from jaxbandits.core.policy import Arms, Policy, State
 from jaxbandits.core.prior import Prior
 from jaxbandits.rules.base import Rule
 from jaxbandits.rules.gittins import Gittins
-from jaxbandits.rules.thompson import Thompson
 
 MOST_LOTS = 2000  # A larger batch is assigned in this many equal lots.
 _NEAR = 0.2  # Of the rounds left.
 _Probe = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 _Pair = tuple[jax.Array, jax.Array]
+_Outcome = tuple[jax.Array, "Packed[State]"]
+T = TypeVar("T")
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Packed(Generic[T]):
+    """A pytree that is flat already. To flatten one in Python takes longer than a choice does."""
+
+    leaves: list[jax.Array]
+    tree: Any = dataclasses.field(metadata={"static": True})
+
+    @staticmethod
+    def of(value: T) -> "Packed[T]":
+        """The inverse of `opened`."""
+        return Packed(*jax.tree.flatten(value))
+
+    def opened(self) -> T:
+        """The pytree."""
+        return jax.tree.unflatten(self.tree, self.leaves)
 
 
 class Snapshot(NamedTuple):
-    """A live problem as arrays: see `State`. The last arms may be padding, never on offer.
+    """A live problem as arrays. The last arms may be padding, never on offer.
 
     Attributes:
         arms: On offer.
         sums: The count, the total and any further statistics, `[2 + S, K]`.
-        pending: `[K]`, or None.
-        cache: The prior's for this evidence, or None if it is to be built afresh.
     """
 
     arms: Arms
     sums: np.ndarray
-    pending: np.ndarray | None = None
-    cache: object = None
 
     def state(self, policy: Policy) -> State:
         """The state that the policy would have reached."""
-        evidence = Evidence.of(self.sums[0], self.sums[1], self.sums[2:])
-        if self.cache is None:
-            return policy.init(self.arms, evidence).replace(pending=self.pending)
-        return Policy().init(self.arms, evidence).replace(pending=self.pending, cache=self.cache)
+        return policy.init(self.arms, Evidence.of(self.sums[0], self.sums[1], self.sums[2:]))
 
 
 class Turn(NamedTuple):
-    """What a choice depends on, besides the rule and the evidence.
+    """What a choice depends on besides the rule and its last state, in few arrays.
 
     Attributes:
         seed: Two words. The choices that follow in the same call count up the second.
-        run: The horizon, or 0 for none, and the number of arms without padding.
+        numbers: The horizon or 0; the number of arms without padding; and an arm with its reward
+            that the state still lacks, or NaN.
+        offer: Whether each arm is available and, if any pulls are pending, those: `[1 or 2, K]`.
     """
 
     seed: np.ndarray
-    run: np.ndarray
+    numbers: np.ndarray
+    offer: np.ndarray
+
+    def begun(self, packed: Packed[Rule], last: Packed[State]) -> tuple[Rule, State, Packed[State]]:
+        """The rule, the state to choose in, and that state as the next turn is to find it."""
+        rule, (arm, reward) = packed.opened(), self.numbers[2:]
+        state = rule.update(last.opened(), arm.astype(jnp.int32), reward)
+        arms = state.arms.replace(available=self.offer[0] > 0)
+        pending = self.offer[1] if len(self.offer) > 1 else None
+        return rule, state.replace(arms=arms, pending=pending), Packed.of(state)
 
     def left(self, played: jax.Array) -> jax.Array:
         """The rounds after this one. Left to itself, a rule would count the padding as arms."""
-        horizon, arms = self.run
+        horizon, arms = self.numbers[:2]
         return jnp.where(played < horizon, horizon - played - 1, played + arms)
 
     def timed(self, rule: Rule, state: State, later: ArrayLike = 0) -> Rule:
@@ -122,24 +146,25 @@ def _solved(rule: Gittins, turn: Turn, state: State, lots: jax.Array) -> tuple[R
 
 
 @jax.jit
-def cache_after(prior: Prior, snapshot: Snapshot, arm: jax.Array, reward: jax.Array) -> object:
-    """The prior's cache after one more reward, which for some costs far less than building it."""
-    return prior.update(snapshot.state(Thompson(prior)), arm, reward).cache
+def condition(rule: Packed[Rule], snapshot: Snapshot) -> Packed[State]:
+    """The state from the evidence alone. For some priors, to follow one reward costs far less."""
+    return Packed.of(snapshot.state(rule.opened()))
 
 
 @jax.jit
-def choose(rule: Rule, turn: Turn, snapshot: Snapshot) -> jax.Array:
+def choose(packed: Packed[Rule], last: Packed[State], turn: Turn) -> _Outcome:
     """One arm."""
-    return turn.choose(rule, snapshot.state(rule))
+    rule, state, kept = turn.begun(packed, last)
+    return turn.choose(rule, state), kept
 
 
 @jax.jit
-def split(rule: Rule, turn: Turn, snapshot: Snapshot, lots: jax.Array) -> jax.Array:
+def split(packed: Packed[Rule], last: Packed[State], turn: Turn, lots: jax.Array) -> _Outcome:
     """Arms for the first one or more `lots` of pulls, each chosen with those before it pending.
 
     Both are `[MOST_LOTS]`. The lots end with 0s, and the arms with -1s.
     """
-    state, count = snapshot.state(rule), jnp.count_nonzero(lots)
+    (rule, state, kept), count = turn.begun(packed, last), jnp.count_nonzero(lots)
     if isinstance(rule, Gittins):
         rule, count = _solved(rule, turn, state, lots)
 
@@ -149,13 +174,13 @@ def split(rule: Rule, turn: Turn, snapshot: Snapshot, lots: jax.Array) -> jax.Ar
         return pending + lots[index] * (jnp.arange(len(pending)) == arm), arms.at[index].set(arm)
 
     start = state.pending, jnp.full(len(lots), -1, jnp.int32)
-    return jax.lax.fori_loop(0, count, assign, start)[1]
+    return jax.lax.fori_loop(0, count, assign, start)[1], kept
 
 
 @jax.jit
-def rank(rule: Rule, turn: Turn, snapshot: Snapshot, count: jax.Array) -> jax.Array:
+def rank(packed: Packed[Rule], last: Packed[State], turn: Turn, count: jax.Array) -> _Outcome:
     """`[K]`, of which the first `count` are the rule's choice, its choice among the rest, ..."""
-    state = snapshot.state(rule)
+    rule, state, kept = turn.begun(packed, last)
 
     def take(index: jax.Array, carry: _Pair) -> _Pair:
         available, arms = carry
@@ -164,7 +189,7 @@ def rank(rule: Rule, turn: Turn, snapshot: Snapshot, count: jax.Array) -> jax.Ar
         return available.at[arm].set(False), arms.at[index].set(arm)
 
     start = state.arms.available, jnp.zeros(state.arms.size, jnp.int32)
-    return jax.lax.fori_loop(0, count, take, start)[1]
+    return jax.lax.fori_loop(0, count, take, start)[1], kept
 
 
 def key_of(seed: jax.Array) -> jax.Array:

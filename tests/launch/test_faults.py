@@ -24,7 +24,8 @@ def job():
             print("result")
         else:
             print("ready", flush=True)
-            database.execute("SELECT sum(hash(range)) FROM range(1000000000000)")
+            while True:
+                database.execute("SELECT sum(hash(range)) FROM range(20_000_000)").fetchall()
 
 runner.run("", flags.FlagValues(), job, [])
 """

@@ -309,9 +309,8 @@ def test_single_rewards_and_their_sums_give_one_posterior():
         one_by_one.cancel(one_by_one.choose())
         one_by_one.update(arm, reward, time=0)
     at_once.update_totals(arms, rewards, 1)
-    snapshot = one_by_one._chooser._snapshot(np.ones(3, bool))
-    assert snapshot.cache is not None
-    states = snapshot.state(one_by_one.policy), at_once.state
+    one_by_one.choose()
+    states = one_by_one._chooser._last.state.opened(), at_once.state
     followed, rebuilt = map(model.prior.marginals, states)
     assert_allclose(followed.mean, rebuilt.mean, atol=1e-4)
     assert_allclose(followed.variance, rebuilt.variance, rtol=1e-3)
