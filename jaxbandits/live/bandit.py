@@ -29,7 +29,8 @@ from jaxbandits.storage.model_file import load_model
 
 _UNIFORM_SHARE = 0.01
 Names = Iterable[Name]
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Choice(NamedTuple):
@@ -233,7 +234,9 @@ class Bandit:
         """Reports one reward. It may be late, out of order, or for a pull chosen elsewhere."""
         standard = checks.ordinary_reward(self.model.encoding, reward)
         if standard is None or (time is None and self.half_life is not None):
-            self.update_totals([arm], [reward], [1], times=None if time is None else [time])  # type: ignore[list-item]
+            self.update_totals(
+                [arm], [reward], [1], times=None if time is None else np.array([time])
+            )
         else:
             when = None if time is None else checks.one_time(time, arm)
             self._ledger.add_one(self._roster.position(arm), standard, when)

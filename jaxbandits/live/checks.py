@@ -74,7 +74,7 @@ def one_time(value: Time, name: object) -> float:
     """Likewise, of one reward."""
     if isinstance(value, float | int) and math.isfinite(value):
         return value
-    return float(times([value], [name])[0])  # type: ignore[list-item]
+    return float(times(np.array([value]), [name])[0])
 
 
 def batch_size(size: int) -> int:
@@ -110,4 +110,6 @@ def numbers(
 
 def _refuse(bad: np.ndarray, names: Sequence[object], values: np.ndarray, problem: str) -> None:
     if bad.any():
-        raise InputError(f"arm {str(names[bad.argmax()])!r}: {values[bad.argmax()]:.15g} {problem}")
+        raise InputError(
+            f"arm {str(names[int(bad.argmax())])!r}: {values[bad.argmax()]:.15g} {problem}"
+        )

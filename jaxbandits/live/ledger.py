@@ -19,6 +19,7 @@ from jaxbandits.storage.model import Model
 
 _REFIT_AFTER = 50, 0.05  # New rewards: at least this many, and this share of all.
 _MOST_WAITING = 4096
+_ROWS_AT_ONCE = 2**18  # Periods take many temporary arrays.
 _REWARDS_PER_REBUILD = 500  # So that rounding errors in a followed state cannot add up.
 NO_NEWS = 0, np.nan
 
@@ -86,7 +87,10 @@ class Ledger:
         counts = np.bincount(arms, reports.trials)
         answering = np.flatnonzero(counts).tolist()
         now = self._time_of(answering, None if times is None else times.max(initial=self._now))
-        self._own.add(arms, reports, np.full(len(arms), now) if times is None else times)
+        times = np.broadcast_to(now if times is None else times, arms.shape)
+        for start in range(0, len(arms), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            self._own.add(arms[rows], reports.take(rows), times[rows])
         for arm in answering:
             self.pulls.end(arm, counts[arm], ANSWERED)
         self._changed(counts.sum())
@@ -190,7 +194,7 @@ class Ledger:
         logged = self._logged()
         grown = logged.sum(axis=0) - before
         settled = np.minimum(grown, self.pulls.pending - logged[OPENED])
-        for arm in np.flatnonzero(settled > 0):
+        for arm in np.flatnonzero(settled > 0).tolist():
             self.pulls.end(arm, settled[arm], None)
         times, after = log.pulls.silences
         overdue = np.flatnonzero((times > 0) & (after < 0))

@@ -1,5 +1,6 @@
 """The named arms of a live problem, with their features and the task's."""
 
+import contextlib
 import copy
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -76,7 +77,7 @@ class Roster:
         """Lets those of these encoded items join that are new."""
         if new := [index for index, name in enumerate(names) if name not in self._positions]:
             self._check_room(len(new))
-            self.features = np.vstack([self.features, features[new]] if self else features[new])
+            self.features = np.vstack([self.features, features[new]]) if self else features[new]
             self.names = self.names + [names[index] for index in new]
             self._positions = {name: position for position, name in enumerate(self.names)}
 
@@ -91,13 +92,13 @@ class Roster:
 
     def find(self, names: Iterable[Name]) -> np.ndarray:
         """Their positions. A name may differ from its arm's in case or spacing."""
-        spelled, positions = list(map(str, name_list(names))), self._positions
-        if others := list(set(spelled) - positions.keys()):
-            found = positions_of(others, self.names)
-            if np.any(found < 0):
-                raise InputError(f"unknown arm {min(np.array(others, object)[found < 0])!r}")
-            positions = positions | dict(zip(others, found.tolist(), strict=True))
-        return np.array([positions[name] for name in spelled], np.int64)
+        names = name_list(names)
+        with contextlib.suppress(KeyError, TypeError):
+            return np.fromiter(map(self._positions.__getitem__, names), np.int64, len(names))  # type: ignore[arg-type]
+        found = positions_of(map(str, names), self.names)
+        if np.any(found < 0):
+            raise InputError(f"unknown arm {str(names[found.argmin()])!r}")
+        return found
 
     def offered(self, available: Iterable[Name] | None) -> np.ndarray:
         """Marks these arms, `[K]`; by default all."""
@@ -113,4 +114,4 @@ def name_list(names: Iterable[Name]) -> list[Name]:
     """Refuses one name, since a string would pass for a list of letters."""
     if isinstance(names, str) or not isinstance(names, Iterable):
         raise InputError(f"give a list of names, not the one name {names!r}")
-    return list(names)
+    return names if isinstance(names, list) else list(names)

@@ -192,6 +192,6 @@ def rank(packed: Packed[Rule], last: Packed[State], turn: Turn, count: jax.Array
     return jax.lax.fori_loop(0, count, take, start)[1], kept
 
 
-def key_of(seed: jax.Array) -> jax.Array:
+def key_of(seed: ArrayLike) -> jax.Array:
     """The random key with this data."""
-    return jax.random.wrap_key_data(seed, impl="threefry2x32")
+    return jax.random.wrap_key_data(jnp.asarray(seed), impl="threefry2x32")

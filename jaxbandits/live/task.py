@@ -16,7 +16,7 @@ def tasks_in(bandit: Bandit, log: Source, overrides: Columns) -> list[str] | Non
         name = found_columns(sheet, columns, overrides, set(bandit.arms)).task
         if name is None:
             return None
-        names = sheet.labels(sheet.find(name, "task")).names if sheet.size else []
+        names = sheet.labels(sheet.find(name, "task")).names.tolist() if sheet.size else []
         return list({folded(task): task for task in names}.values())
 
 

@@ -57,7 +57,8 @@ def load_model(path: str | Path, *, custom_types: Iterable[type] = ()) -> Model:
 
     check_not_forked()
     with _format().reading(path) as (tree, tensors, version):
-        return with_guard(archive.unflatten(upgraded(tree, version), tensors, type_of), version)
+        model = archive.unflatten(upgraded(tree, version), tensors, type_of)
+        return with_guard(model, version)
 
 
 def _format() -> archive.Format:

@@ -80,7 +80,7 @@ def _plot_alone(panel: Axes, key: jax.Array, prior: Prior, model: Model) -> list
     if encoding.arm_names:
         names, arms = encoding.arm_names, Arms.plain(len(encoding.arm_names))
     else:
-        empty = {f.name: np.array([np.nan]) for f in (*features.numeric, *features.categorical)}
+        empty = dict.fromkeys(features.names, np.array([np.nan]))
         text = np.zeros((1, len(encoding.text.mean) if encoding.text else 0), np.float32)
         names, arms = (
             ("a new item",),

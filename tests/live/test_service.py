@@ -193,7 +193,12 @@ def test_choices_made_ahead_are_those_of_single_calls(beta_model, monkeypatch, r
     monkeypatch.setattr(steps, "split", lambda *inputs: calls.append(1) or split(*inputs))
     ahead = play()
     assert len(calls) < len(ahead) / 4
-    monkeypatch.setattr("jaxbandits.live.chooser._MOST_AHEAD", 1)
+
+    def single(rule, state, turn, lots):
+        arm, state = steps.choose(rule, state, turn)  # The rule itself, with no shortcut.
+        return arm[None], state
+
+    monkeypatch.setattr(steps, "split", single)
     assert play() == ahead
 
 
