@@ -17,7 +17,7 @@ _SUMS = r"(grand |sub)?totals?|sum|gesamt(ergebnis)?|summe|total général|total
 _MARGINS = r"all|overall"
 _MEANS = r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media|média"
 _MOST_CHANCE, _NAME_WEIGHT = 2e-3, 1e-3
-_MOST_SUMMARIES = 3
+_MOST_SUMMARIES, _ENOUGH_COLUMNS = 3, 500
 
 
 def drop_total_rows(
@@ -58,10 +58,10 @@ def drop_totals_of_outcomes(sheet: Sheet, columns: Columns, keep: Collection[str
     """For a table with an outcome a row: a last row of totals, or one for each task or arm."""
     counts = [sheet.find(name) for name in (columns.successes, columns.trials) if name]
     values = [sheet.find(name) for name in (columns.reward, columns.total) if name] + counts
-    labels = [name for name in (columns.arm or columns.text, columns.task) if sheet.has(name)]
+    labels = [name for name in (columns.arm or columns.text, columns.task) if name]
     labels = labels or [name for _, name in columns.named() if sheet.find(name) not in values][:1]
     for name in labels:
-        label = sheet.find(name or "")
+        label = sheet.find(name)
         drop_total_rows(sheet, label, values, counts, keep if name == columns.arm else ())
     if not labels:
         drop_total_rows(sheet, values[0], values, counts)
@@ -81,6 +81,7 @@ def summaries(values: np.ndarray, labels: Labels, may_be: np.ndarray | bool = Tr
     size, marks = len(labels.names), np.zeros(len(labels.names), bool)
     if size < 2:
         return marks
+    values = values[:, :: 1 + values.shape[1] // _ENOUGH_COLUMNS]
     lines, may_be = _Lines(values, labels), np.broadcast_to(may_be, size)
     last_row = np.zeros(size, np.int64)
     last_row[labels.codes] = np.arange(len(values), dtype=np.int32)
