@@ -42,6 +42,7 @@ def tallies(decision):
     [
         LOG,
         LOG.replace("\n", "\r\n", 2),
+        LOG + "Total,35,250\n",
         "\ufeff" + LOG.replace(",", ";").replace("\n", "\r\n"),
         "My log\n\n Views ,ITEM,Clicks,note\n50,c,NA,\n\n60,a,20,x\n100,b,5,\n40,a,10,\n",
     ],
@@ -155,7 +156,6 @@ def test_the_name_of_the_output_file_sets_its_format(decide):
     [
         (BY_COUNTS, {"log": LOG + "a,3,2\n"}, "log.csv: row 5, column 'clicks': '3' is more than"),
         (BY_COUNTS, {"log": LOG + "a,-1,2\n"}, "negative count"),
-        (BY_COUNTS, {"log": LOG + "Total,35,250\n"}, "row of totals"),
         (BY_COUNTS, {"log": "item,clicks\n"}, "--trials_column: no columns are named 'views'"),
         (f"{BY_COUNTS} --reward_column=r", {"log": "item,r\na,0.5\n"}, "'0.5' is impossible"),
         (f"{BY_COUNTS} --reward_column=r", {"log": "item,r\na,-1\n"}, "'-1' is impossible"),

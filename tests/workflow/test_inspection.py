@@ -31,7 +31,12 @@ def test_without_data_it_shows_what_the_prior_generates(folder):
 
 def test_coverage_is_of_the_table_that_is_given(folder):
     np.savetxt(
-        "moved.csv", np.arange(40).reshape(20, 2) + 50, "%d", ",", header="high,low", comments=""
+        "moved.csv",
+        np.random.default_rng(1).normal(50, 1, (20, 2)),
+        "%f",
+        ",",
+        header="high,low",
+        comments="",
     )
     assert float(inspected(folder, "--data=past.csv")[0]["90%"]) > 0.9 - 4 * (0.09 / 80) ** 0.5
     assert float(inspected(folder, "--data=moved.csv")[0]["90%"]) == 0
