@@ -18,6 +18,7 @@ from .core.policy import Arms as Arms
 from .core.policy import Policy as Policy
 from .core.policy import State as State
 from .core.prior import Prior as Prior
+from .core.progress import progress_bar as progress_bar
 from .data.columns import Columns as Columns
 from .data.item_table import ItemTable as ItemTable
 from .data.reading import read_table as read_table
@@ -33,7 +34,8 @@ from .evaluation.estimates import estimate as estimate
 from .evaluation.estimates import paired_difference as paired_difference
 from .live.bandit import Bandit as Bandit
 from .live.bandit import Choice as Choice
-from .live.decision import decide as decide
+from .live.deciding import decide as decide
+from .live.decision import Decision as Decision
 from .live.judging import Evaluation as Evaluation
 from .live.judging import evaluate as evaluate
 from .priors.beta import BetaPrior as BetaPrior

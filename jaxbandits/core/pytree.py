@@ -7,6 +7,8 @@ from typing import Any, Self, dataclass_transform
 import jax
 from flax import struct
 
+import jaxbandits.core.forks  # noqa: F401  # Any use of JAX here makes a later fork unsafe.
+
 Params = Mapping[str, Any]
 """A network's variables."""
 

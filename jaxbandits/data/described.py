@@ -8,10 +8,11 @@ import numpy as np
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.features import FeatureEncoder
+from jaxbandits.data.formats import Source
 from jaxbandits.data.grouping import Labels
 from jaxbandits.data.names import FRAME_INDEX, positions_of
 from jaxbandits.data.sheet import Sheet
-from jaxbandits.data.sources import Source, open_sheet
+from jaxbandits.data.sources import open_sheet
 from jaxbandits.data.totals import amounts, drop_total_rows
 
 

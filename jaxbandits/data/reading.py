@@ -11,13 +11,14 @@ from jaxbandits.core.likelihoods.catalog import recognise
 from jaxbandits.core.likelihoods.revenue import Revenue
 from jaxbandits.data.arrays import MAX_CELLS
 from jaxbandits.data.columns import Columns
+from jaxbandits.data.formats import Source
 from jaxbandits.data.grouping import Labels, connected, max_by, mean_by
 from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.names import folded
 from jaxbandits.data.outcomes import Outcomes, read_outcomes
 from jaxbandits.data.rewards import RewardRows
 from jaxbandits.data.sheet import Sheet
-from jaxbandits.data.sources import Source, open_sheet
+from jaxbandits.data.sources import open_sheet
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.totals import drop_totals_of_outcomes
 from jaxbandits.data.wide import read_wide

@@ -15,11 +15,18 @@ from jaxbandits.simulation.results import Results
 _OFF_SCALE = 4.0
 
 
+class _ShownFigure(Figure):
+    """A notebook shows it even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        return png_bytes(self)
+
+
 def panels(
     rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (6.0, 4.2)
 ) -> tuple[Figure, list[Axes]]:
     """A figure with a grid of panels of `size` inches each, listed row by row."""
-    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = _ShownFigure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.data.cells import listed
 from jaxbandits.data.columns import Columns
+from jaxbandits.data.formats import Source
 from jaxbandits.data.logged import Logged, read_logged
-from jaxbandits.data.sheet import listed
-from jaxbandits.data.sources import Source, open_sheet
+from jaxbandits.data.sources import open_sheet
 from jaxbandits.evaluation import off_policy, plotting, reports
 from jaxbandits.evaluation.off_policy import Value
 from jaxbandits.evaluation.reports import Row
@@ -111,7 +112,6 @@ def evaluate(
         raise InputError(f"`seed` must not be negative, as {seed} is")
     expected = Columns(arm=arm_column, reward=reward_column)
     with open_sheet(log, Columns(), expected=expected) as sheet:
-        sheet.refuse_totals()
         logged = read_logged(
             sheet, arm_column, reward_column, propensity_column, _split(context_column)
         )

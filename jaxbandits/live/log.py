@@ -12,11 +12,12 @@ from jaxbandits.core.likelihoods.revenue import Revenue
 from jaxbandits.data.cells import counted
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.encoding import Encoding
+from jaxbandits.data.formats import Source
 from jaxbandits.data.grouping import Labels
 from jaxbandits.data.names import FRAME_INDEX, ID_NAME, folded, positions_of
 from jaxbandits.data.outcomes import read_outcomes
 from jaxbandits.data.sheet import Sheet
-from jaxbandits.data.sources import Source, open_sheet
+from jaxbandits.data.sources import open_sheet
 from jaxbandits.data.totals import amounts, drop_total_rows, drop_totals_of_outcomes
 from jaxbandits.data.wide import only_arms
 from jaxbandits.live.bandit import Bandit

@@ -8,12 +8,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from jaxbandits.core.errors import InputError
+from jaxbandits.data.cells import listed
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.described import read_features
+from jaxbandits.data.formats import Source
 from jaxbandits.data.logged import Logged
 from jaxbandits.data.names import FRAME_INDEX, positions_of
-from jaxbandits.data.sheet import Sheet, listed
-from jaxbandits.data.sources import Source, open_sheet
+from jaxbandits.data.sheet import Sheet
+from jaxbandits.data.sources import open_sheet
 from jaxbandits.live.bandit import Bandit
 from jaxbandits.storage.model import Model
 from jaxbandits.storage.model_file import load_model

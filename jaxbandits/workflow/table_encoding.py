@@ -15,8 +15,8 @@ from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.described import read_described
 from jaxbandits.data.encoding import Encoding, TextFeatures, match_names
 from jaxbandits.data.features import FeatureEncoder
+from jaxbandits.data.formats import Source
 from jaxbandits.data.item_table import ItemTable
-from jaxbandits.data.sources import Source
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.text import embed_texts, load_encoder
 from jaxbandits.storage.model import Model

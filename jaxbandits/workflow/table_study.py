@@ -12,8 +12,8 @@ from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.likelihoods.bernoulli import Binary
 from jaxbandits.core.likelihoods.catalog import with_stated_noise
 from jaxbandits.core.progress import ProgressFactory, all_silent
+from jaxbandits.data.formats import Source
 from jaxbandits.data.item_table import ItemTable
-from jaxbandits.data.sources import Source
 from jaxbandits.data.splits import held_out_rows, seen_rows
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.text import DEFAULT_ENCODER

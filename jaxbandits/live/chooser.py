@@ -1,0 +1,193 @@
+"""From a live problem's ledger to its next pulls."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.policy import Arms, State
+from jaxbandits.live import steps
+from jaxbandits.live.ledger import NO_NEWS, Ledger
+from jaxbandits.live.options import Options, never_repeats, rule_of
+from jaxbandits.live.roster import MAX_ITEMS
+from jaxbandits.live.steps import MOST_LOTS, Packed, Snapshot, Turn
+from jaxbandits.storage.model import Model
+
+ALL_TRIED = "every arm on offer has been tried, and exact trials are not repeated"
+_FEWEST_PLACES = 8
+_MOST_AHEAD = 512
+
+
+class _Last(NamedTuple):
+    """The state of the latest choice, with the ledger's version and the horizon that it is for."""
+
+    state: Packed[State]
+    version: int
+    horizon: float | None
+
+
+class Chooser:
+    """Makes choices, and begins their pulls. Arms are positions, and `offered` marks some, `[K]`.
+
+    A choice's random key follows from the seed, its number and the pulls so far. So choices made
+    ahead, in one compiled call, are the very ones that single calls would make, and a seed that is
+    used again on a longer log gives new draws.
+
+    Attributes:
+        rule: The policy, without its horizon.
+        turns: The number of the next choice.
+    """
+
+    def __init__(self, model: Model, options: Options, ledger: Ledger) -> None:
+        self.rule, self._options, self._ledger = rule_of(options, model), options, ledger
+        self._is_once, self._has_items = (
+            never_repeats(options.goal, model),
+            not model.encoding.arm_names,
+        )
+        self._packed = Packed.of(self.rule)
+        self._entropy = np.random.SeedSequence(options.seed).generate_state(2).tolist()
+        self.turns = 0
+        self._ahead: list[int] = []
+        self._streak = self._last_streak = 0
+        self._last: _Last | None = None
+
+    def drop_ahead(self) -> None:
+        """To be called whenever anything changes but by `next_ahead`."""
+        if self._streak:
+            self._ahead, self._last_streak, self._streak = [], self._streak, 0
+
+    def choose(self, offered: np.ndarray) -> int:
+        """One arm. As many more are chosen ahead as are likely to be asked for before a change."""
+        count = min(max(self._last_streak - self._streak, self._streak // 2, 1), _MOST_AHEAD)
+        if self._is_once:
+            count = min(count, self._left(offered))
+        available, pending = self.contenders(offered, True), self._ledger.pulls.pending
+        if count == 1 and not pending.any():
+            self._ahead = [int(self._run(steps.choose, [available]))]
+        else:
+            self._ahead = self._split(available, pending, np.ones(count))[::-1].tolist()
+        return self.next_ahead()
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether a choice is waiting."""
+        return bool(self._ahead)
+
+    def next_ahead(self) -> int:
+        """The next of the arms that were chosen ahead."""
+        arm, pulls = self._ahead.pop(), self._ledger.pulls
+        pulls.start({arm: 1})
+        self.turns, self._streak = self.turns + 1, self._streak + 1
+        if pulls.is_overdue(arm):  # The rest were chosen while it was not yet held back.
+            self._ahead = []
+        return arm
+
+    def top(self, count: int, offered: np.ndarray) -> dict[int, float]:
+        """One pull each of `count` arms, or of all that are left to try; first choice first."""
+        if not 1 <= count <= offered.sum() or count % 1:
+            raise InputError(f"cannot choose the top {count} of {offered.sum()} available arms")
+        if self._is_once:
+            return self.batch(count, offered)
+        offer = [self.contenders(offered, True, count), self._ledger.pulls.pending]
+        arms = self._run(steps.rank, offer, np.int32(count))
+        return self._start(dict.fromkeys(arms[: int(count)].tolist(), 1))
+
+    def batch(self, size: int, offered: np.ndarray) -> dict[int, float]:
+        """`size` pulls by arm, or one of each that is left to try."""
+        size = min(size, self._left(offered)) if self._is_once else size
+        count = size if self._is_once else min(size, MOST_LOTS)
+        lots = size // count + (np.arange(count) < size % count)
+        available, pending = self.contenders(offered, True), self._ledger.pulls.pending.copy()
+        pulls = Counter[int]()
+        while len(lots):
+            arms = self._split(available, pending, lots[:MOST_LOTS])
+            np.add.at(pending, arms, lots[: len(arms)])
+            for arm, lot in zip(arms.tolist(), lots.tolist(), strict=False):
+                pulls[arm] += lot
+            lots, self.turns = lots[len(arms) :], self.turns + len(arms)
+        return self._start(dict(pulls))
+
+    def drawn(self, size: int, shares: np.ndarray) -> dict[int, float]:
+        """`size` pulls, each of an arm drawn with these probabilities `[K]`."""
+        pulls, random = np.zeros(len(shares)), np.random.default_rng(self.seed())
+        pulls[shares > 0] = random.multinomial(size, shares[shares > 0])
+        return self._start({arm: pulls[arm] for arm in np.flatnonzero(pulls).tolist()})
+
+    def untried(self, offered: np.ndarray) -> int | None:
+        """How many arms are left to try, or None if trials may be repeated."""
+        return int(np.sum(offered & (self._ledger.pulls.started == 0))) if self._is_once else None
+
+    def _left(self, offered: np.ndarray) -> int:
+        if not (left := self.untried(offered)):
+            raise InputError(ALL_TRIED)
+        return left
+
+    def _split(self, available: np.ndarray, pending: np.ndarray, lots: np.ndarray) -> np.ndarray:
+        arms = self._run(steps.split, [available, pending], _padded(lots, MOST_LOTS, np.float32))
+        return arms[arms >= 0]
+
+    def _run(self, step: Callable, offer: list[np.ndarray], *arguments: object) -> np.ndarray:
+        """A compiled step's arms. It follows one new reward, and starts afresh after any more."""
+        ledger, last = self._ledger, self._last
+        news = None if last is None else ledger.news_since(last.version)
+        if last is None or news is None:
+            sums, news = ledger.sums(), NO_NEWS
+            state = steps.condition(self._packed, self.padded(offer[0], sums))
+            last = _Last(state, ledger.version, self.horizon(sums))
+        numbers = np.array([last.horizon or 0, len(ledger.roster), *news], np.float32)
+        # Host arrays go straight into the compiled steps, which is quicker than sending them first.
+        turn = Turn(self.seed(), numbers, _padded(np.array(offer), self._places(), np.float32))
+        arms, state = step(self._packed, last.state, turn, *arguments)
+        self._last = _Last(state, ledger.version, last.horizon)
+        return np.asarray(arms)
+
+    def _start(self, pulls: dict[int, float]) -> dict[int, float]:
+        self._ledger.pulls.start(pulls)
+        self.turns += 1
+        return pulls
+
+    def seed(self, stream: int = 0) -> np.ndarray:
+        """The random key's data for the next choice or, in another `stream`, for other draws."""
+        pulls, (first, second) = self._ledger.pulls, self._entropy
+        # What a single choice leaves as it is, since that adds one pending pull and one turn.
+        lead = int(pulls.pending.sum() + pulls.failed.sum()) - self.turns
+        salt = zlib.crc32(pulls.answered.data, zlib.crc32(b"%d %d" % (lead, stream)))
+        return np.array([first ^ salt, (second + self.turns) % 2**32], np.uint32)
+
+    def horizon(self, sums: np.ndarray) -> float | None:
+        """Rules count rounds in the evidence, from which a half-life or periods remove some."""
+        if self._options.horizon is None:
+            return None
+        forgotten = self._ledger.pulls.answered.sum() - sums[0].sum(dtype=np.float64)
+        return float(self._options.horizon - forgotten)
+
+    def contenders(self, offered: np.ndarray, must_answer: bool, fewest: int = 1) -> np.ndarray:
+        """The `offered` arms less those that are held back, if the `fewest` are left."""
+        pulls = self._ledger.pulls
+        if self._is_once:
+            working = offered & ((pulls.answered > 0) | (pulls.failed == 0))
+        else:
+            working = pulls.working(offered, must_answer)
+        return working if np.count_nonzero(working) >= fewest else offered
+
+    def _places(self) -> int:
+        """Items get room for up to as many again, so that new ones seldom compile."""
+        arms = len(self._ledger.roster)
+        room = min(max(1 << (arms - 1).bit_length(), _FEWEST_PLACES), MAX_ITEMS)
+        return room if self._has_items else arms
+
+    def padded(self, available: np.ndarray, sums: np.ndarray) -> Snapshot:
+        """The evidence, as the compiled steps take it."""
+        roster, size = self._ledger.roster, self._places()
+        features = roster.features.take(np.arange(size), axis=0, mode="clip")
+        arms = Arms(features, _padded(available, size, bool), roster.about)  # type: ignore[arg-type]
+        return Snapshot(arms, _padded(sums, size, np.float32))
+
+
+def _padded(values: np.ndarray, size: int, dtype: type) -> np.ndarray:
+    padded: np.ndarray = np.zeros((*values.shape[:-1], size), dtype)
+    padded[..., : values.shape[-1]] = values
+    return padded
