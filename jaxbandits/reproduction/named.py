@@ -41,6 +41,9 @@ EXPERIMENTS = {
     "real_experiments": Experiment(
         "real_experiments", "real_experiments", "Revenue, periods and stopping."
     ),
+    "real_tables": Experiment("real_tables", "real_tables", "Regret on seven real tables."),
+    "off_policy": Experiment("off_policy", "off_policy", "Judging policies from logs."),
+    "contexts": Experiment("contexts", "contexts", "Deciding for each visitor."),
     "headline": Experiment("headline", "headline", "gittins and thompson against both papers."),
     "imperfect_history": Experiment("stress", "imperfect_history", "Noise, holes and bandit logs."),
     "wrong_prior": Experiment("stress", "wrong_prior", "Tasks unlike the history."),
