@@ -1,0 +1,1 @@
+"""Priors over how each arm's reward depends on the visitor."""
