@@ -13,12 +13,13 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 
 _FOR_TABLES = re.compile(
-    "_column|encoder|minimize|test_fraction|play_groups|per_cell|half_life|window|moving|task_features"
+    "_column|encoder|minimize|test_fraction|play_groups|per_cell|half_life|window|moving|"
+    "task_features|contexts"
 )
 _TABLE_OPTIONS = (
     *("noise_std", "assumed_noise_std", "minimize", "test_fraction", "arms", "play_groups"),
     *("moving_level", "pulls_per_cell", "half_life", "text_encoder", "encoder_learning_rate"),
-    "task_features",
+    *("task_features", "contexts"),
 )
 _COLUMN_HELP = {
     "task": "The tasks' ids: needed for a long table, and for a wide one where not evident.",
@@ -30,7 +31,8 @@ _COLUMN_HELP = {
     "orders": "Beside a total: how many of its rewards are not 0.",
     "squares": "Beside a total: the sum of its rewards' squares.",
     "text": "An item's text, which a pretrained encoder turns into features.",
-    "context": "A discrete context, such as the device, that an item's rate depends on.",
+    "context": "What is known of the visitor: numbers and categories, separated by commas.",
+    "label": "Each row is a visitor, described by the other columns, and only this arm pays.",
     "group": "Rows that share this column's value stay on one side of the split.",
     "time": "Each row's time. Any held-out rows are the latest, instead of random ones.",
 }
@@ -51,6 +53,9 @@ def define(values: flags.FlagValues, test_fraction: float) -> None:
     flags.DEFINE_list("feature_columns", [], "Items' numeric or categorical features.", **into)
     flags.DEFINE_string(
         "task_features", None, "A table of what is known of each task, by the tasks' ids.", **into
+    )
+    flags.DEFINE_string(
+        "contexts", None, "Visitors' features by id, for a wide table of visitors by items.", **into
     )
     flags.DEFINE_bool("minimize", None, "Lower values in the table are better.", **into)
     flags.DEFINE_float(

@@ -26,7 +26,9 @@ flags.DEFINE_string("out", None, "The file to write.", flag_values=FLAGS)
 
 
 def _job() -> None:
-    out = runner.check_writable(FLAGS.out, folder=False, inputs=[FLAGS.data, FLAGS.task_features])
+    out = runner.check_writable(
+        FLAGS.out, folder=False, inputs=[FLAGS.data, FLAGS.task_features, FLAGS.contexts]
+    )
     machines.keep_compilations()
     study = study_flags.build_study(FLAGS)
     model = jb.train_model(

@@ -6,7 +6,7 @@ Validation sets take whole groups.
 
 import dataclasses
 import enum
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,7 @@ class Form(enum.Flag):
     TASKS = enum.auto()
     ITEMS = enum.auto()
     ITEMS_WITH_CONTEXTS = enum.auto()
+    ITEMS_WITH_VISITORS = enum.auto()
 
 
 class History(Node):
@@ -233,6 +234,61 @@ class ContextualHistory(ItemHistory):
     def outcome_counts(self) -> jax.Array:
         failures = self.context_trials - self.context_successes
         return jnp.stack([failures, self.context_successes], axis=-1).reshape(len(self), -1)
+
+    def as_visits(self) -> "VisitorHistory":
+        """With each context as a one-hot visitor. A last column is left for unknown contexts."""
+        totals, trials = np.float64(self.context_successes), np.float64(self.context_trials)
+        (item, context), count = np.nonzero(trials), trials.shape[1]
+        visitors = np.eye(count, count + 1, dtype=np.float32)
+        visits = Visits(visitors, context, item, totals[item, context], trials[item, context])
+        return VisitorHistory.of_items(self, visits, self.mean_reward())
+
+
+class Visits(NamedTuple):
+    """R rows of rewards on the host, each of one item for one of the `visitors` `[V, X]`.
+
+    Attributes:
+        visitor: `[R]` indices.
+        item: `[R]` indices.
+        totals: The sum of each row's rewards, `[R]`.
+        trials: Their number, `[R]`.
+    """
+
+    visitors: np.ndarray
+    visitor: np.ndarray
+    item: np.ndarray
+    totals: np.ndarray
+    trials: np.ndarray
+
+
+class VisitorHistory(ItemHistory):
+    """Past items with the visitors that they were shown to. There may be visitors, and no items.
+
+    Attributes:
+        visits: Unlike the other fields, these have no row per item.
+        level: The average reward, or a guess.
+    """
+
+    visits: Visits
+    level: float
+    form = Form.ITEMS_WITH_VISITORS
+
+    @classmethod
+    def of_items(cls, items: ItemHistory, visits: Visits, level: float) -> Self:
+        """The items, with their visits."""
+        return cls(**vars(items.pooled()), visits=visits, level=level)
+
+    def mean_reward(self) -> float:
+        return self.level
+
+    def take(self, rows: np.ndarray) -> Self:
+        """These items, each once, with their own visits and all the visitors."""
+        wanted, place = np.arange(len(self))[rows], np.full(len(self), -1)
+        place[wanted] = np.arange(len(wanted))
+        visitors, *columns = self.visits._replace(item=place[self.visits.item])
+        is_wanted = place[self.visits.item] >= 0
+        visits = Visits(visitors, *(column[is_wanted] for column in columns))
+        return self.of_items(self.pooled().take(rows), visits, self.level)
 
 
 def _finite(name: str, values: ArrayLike, rank: int) -> np.ndarray:

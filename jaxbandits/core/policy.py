@@ -20,11 +20,13 @@ class Arms(Node):
         features: `[K, D]`; D is 0 where arms have none.
         available: `[K]` booleans; only these arms are chosen.
         about: The features of the task itself, `[F]`, if any are known.
+        visitor: Those of the visitor whom the arms are now offered to, `[X]`, if any.
     """
 
     features: jax.Array
     available: jax.Array
     about: jax.Array | None = None
+    visitor: jax.Array | None = None
 
     @classmethod
     def plain(cls, num_arms: int) -> Self:
@@ -64,6 +66,16 @@ class State(Node):
     def started(self) -> jax.Array:
         """Pulls per arm, `[K]`, the pending ones included."""
         return self.evidence.count if self.pending is None else self.evidence.count + self.pending
+
+    def seeing(self, visitor: ArrayLike) -> Self:
+        """This state, as the visitor `[X]` comes."""
+        return self.replace(arms=self.arms.replace(visitor=jnp.asarray(visitor)))
+
+    def visitor(self, columns: int) -> jax.Array:
+        """The current visitor `[columns]` or, if there is none, the discrete context, one-hot."""
+        if self.arms.visitor is None:
+            return jax.nn.one_hot(self.context, columns)
+        return self.arms.visitor
 
 
 class Policy(Node):

@@ -1,5 +1,6 @@
 """What each column of a user's table is for, and which form of table that implies."""
 
+import csv
 from dataclasses import dataclass, fields
 from typing import Literal
 
@@ -8,7 +9,7 @@ from jaxbandits.core.errors import InputError
 
 @dataclass(frozen=True)
 class Columns:
-    """Column names by role."""
+    """Column names by role. `context` takes several: a tuple, or one line of CSV."""
 
     task: str | None = None
     arm: str | None = None
@@ -17,22 +18,40 @@ class Columns:
     trials: str | None = None
     features: tuple[str, ...] = ()
     text: str | None = None
-    context: str | None = None
+    context: str | tuple[str, ...] | None = None
     group: str | None = None
     time: str | None = None
     total: str | None = None
     orders: str | None = None
     squares: str | None = None
+    label: str | None = None
+
+    @property
+    def contexts(self) -> tuple[str, ...]:
+        """The columns that describe a visitor."""
+        context = self.context or ()
+        names = (
+            next(csv.reader([context], skipinitialspace=True))
+            if isinstance(context, str)
+            else context
+        )
+        return tuple(dict.fromkeys(names))
 
     def named(self) -> list[tuple[str, str]]:
         """(role, column name) for every column that is given."""
-        pairs = [(field.name, getattr(self, field.name)) for field in fields(self)]
-        single = [(role, name) for role, name in pairs if role != "features" and name is not None]
-        return single + [("features", name) for name in self.features]
+        roles = {field.name: (getattr(self, field.name),) for field in fields(self)}
+        several = roles | {"context": self.contexts, "features": self.features}
+        return [
+            (role, name) for role, names in several.items() for name in names if name is not None
+        ]
 
-    def form(self) -> Literal["wide", "long", "items"]:
+    def form(self) -> Literal["wide", "long", "items", "visitors"]:
         """The form of table that these columns describe."""
         roles = {role for role, _ in self.named()}
+        if "label" in roles or roles == {"context"}:
+            if clash := roles - {"label", "context"}:
+                raise InputError(f"{argument(min(clash))} cannot be combined with `columns.label`")
+            return "visitors"
         if roles & {"total", "orders", "squares"}:
             if not {"total", "trials"} <= roles or roles & {"reward", "successes"}:
                 raise InputError(

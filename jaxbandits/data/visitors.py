@@ -121,7 +121,9 @@ def with_contexts(table: TaskTable | ItemTable, source: Source) -> VisitorTable:
     return _extended(items, described.take(found), visitor, "wide")
 
 
-def encoded(encoder: FeatureEncoder, visitors: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
+def encoded(
+    encoder: FeatureEncoder, visitors: Mapping[str, np.ndarray], rows: np.ndarray
+) -> np.ndarray:
     """These rows as `[N, X]`, a few at a time, since encoding holds several copies."""
 
     def part(some: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from jaxbandits.core.kinds import ANYTHING, Kind
 from jaxbandits.core.prior import Prior
 from jaxbandits.priors.beta import BETA
+from jaxbandits.priors.contextual.fit import CONTEXTUAL, CONTEXTUAL_SIMPLE
 from jaxbandits.priors.diffts.fit import DIFFUSION, DIFFUSION_UNET
 from jaxbandits.priors.evidence.fit import EVIDENCE_DIFFUSION
 from jaxbandits.priors.gaussian.diagonal import DIAGONAL_GAUSSIAN, ITEM_GAUSSIAN
@@ -37,6 +38,8 @@ PRIORS: dict[str, PriorRecipe] = {
         ENSEMBLE,
         RANDOMIZED_ENSEMBLE,
         DPT_NETWORK,
+        CONTEXTUAL,
+        CONTEXTUAL_SIMPLE,
     )
 }
 
@@ -44,6 +47,8 @@ PRIORS: dict[str, PriorRecipe] = {
 def _fit_best(inputs: Inputs) -> Fitted:
     """The default for this data. A network competes only where the history is long enough."""
     kind = Kind.of(inputs.history, inputs.likelihood)
+    if CONTEXTUAL.suits.covers(kind):
+        return inputs.learn(CONTEXTUAL)
     candidates = [recipe for recipe in PRIORS.values() if recipe.default_for.covers(kind)]
     return inputs.choose(
         inputs, [r for r in candidates if r.has_enough(inputs.history)] or candidates

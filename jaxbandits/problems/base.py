@@ -69,6 +69,10 @@ class Problem(Node):
         """The task of a numbered run. A finite pool overrides this to take its tasks in turn."""
         return self.sample(key)
 
+    def for_round(self, key: jax.Array, index: jax.Array, task: Task) -> Task:
+        """The task in a numbered round, if it changes with the visitor. All rounds get one `key`."""
+        return task
+
     def context(self, key: jax.Array, task: Task) -> jax.Array:
         """One round's context, an index into the first axis of `task.means` `[C, K]`."""
         return jnp.zeros((), jnp.int32)

@@ -16,6 +16,7 @@ from jaxbandits.core.kinds import (
     NOTHING,
     REAL_TASKS,
     TASKS,
+    WITH_VISITORS,
     Kind,
 )
 from jaxbandits.core.likelihoods.bernoulli import BernoulliLikelihood, Binary
@@ -24,6 +25,7 @@ from jaxbandits.core.prior import Prior
 from jaxbandits.priors.beta import BETA, BetaPrior
 from jaxbandits.priors.catalog import BEST, PRIORS
 from jaxbandits.priors.completion import completed_linearly
+from jaxbandits.priors.contextual.fit import CONTEXTUAL_SIMPLE, with_visitors
 from jaxbandits.priors.diffts.fit import DIFFUSION, DIFFUSION_UNET
 from jaxbandits.priors.evidence.fit import EVIDENCE_DIFFUSION
 from jaxbandits.priors.gaussian.diagonal import DIAGONAL_GAUSSIAN, ITEM_GAUSSIAN
@@ -40,7 +42,7 @@ from jaxbandits.priors.recipe import PriorRecipe
 from jaxbandits.priors.robust import Robust
 from jaxbandits.priors.transformer.fit import TRANSFORMER
 from jaxbandits.priors.transformer.prior import TransformerPrior
-from jaxbandits.rules.gittins import Gittins, kappa_for
+from jaxbandits.rules.contextual import LinearThompson, LinUCB, index_rule
 from jaxbandits.rules.non_adaptive import EvenSplit, HistoricalBest, Portfolio
 from jaxbandits.rules.periodic import Periodic
 from jaxbandits.rules.predictive import Greedy, IndependentRewards, SquareCB
@@ -66,7 +68,7 @@ def _known_noise(prior: Prior, setting: Setting) -> Policy:
 
 def _gittins(prior: Prior, setting: Setting, is_anytime: bool = False) -> Policy:
     horizon = None if is_anytime else setting.horizon
-    return _within_periods(Gittins(prior, horizon, kappa_for(prior, setting.likelihood)), setting)
+    return _within_periods(index_rule(prior, horizon, setting.likelihood), setting)
 
 
 def _within_periods(policy: Policy, setting: Setting) -> Policy:
@@ -81,6 +83,11 @@ def _per_context(prior: Prior, setting: Setting) -> Policy:
     assert isinstance(setting.history, ContextualHistory)
     prior = prior.assuming(setting.likelihood)
     return Thompson(PerContext(prior, len(setting.history.context_shares)))
+
+
+def _linear(rule: type[LinUCB], width: float, setting: Setting) -> Policy:
+    columns = with_visitors(setting.history).visits.visitors.shape[1]
+    return rule(columns, width * _reward_std(setting))
 
 
 def _self_normalized(setting: Setting) -> Policy:
@@ -124,19 +131,19 @@ def _portfolio(setting: Setting) -> Policy:
 
 
 _GAUSSIANS = DIAGONAL_GAUSSIAN, ITEM_GAUSSIAN
-_GITTINS_SIMPLE = _simple("gittins_simple", (*_GAUSSIANS, BETA), _gittins, ANYTHING)
+_GITTINS_SIMPLE = _simple(
+    "gittins_simple", (*_GAUSSIANS, BETA, CONTEXTUAL_SIMPLE), _gittins, ANYTHING
+)
 _GTS_DIAG = _simple("gts_diag", _GAUSSIANS, _known_noise, ANYTHING)
 _BETA_FITTED = _simple("beta_fitted", [BETA], _thompson, NO_CONTEXTS)
 
 _NAMED: list[PolicyRecipe] = [
-    PolicyRecipe(
-        "gittins", [BEST], _gittins, NO_CONTEXTS, ANYTHING, counterparts=[_GITTINS_SIMPLE]
-    ),
+    PolicyRecipe("gittins", [BEST], _gittins, ANYTHING, ANYTHING, counterparts=[_GITTINS_SIMPLE]),
     PolicyRecipe(
         "thompson",
         [BEST],
         lambda prior, setting: _within_periods(Thompson(prior), setting),
-        NO_CONTEXTS,
+        ANYTHING,
         ANYTHING,
         counterparts=[_GTS_DIAG, _BETA_FITTED],
     ),
@@ -153,7 +160,6 @@ _NAMED: list[PolicyRecipe] = [
         "gittins_anytime",
         [BEST],
         partial(_gittins, is_anytime=True),
-        NO_CONTEXTS,
     ),
     PolicyRecipe("gittins_neighbours", [NEIGHBOURS], _gittins),
     PolicyRecipe("gittins_diffusion", [EVIDENCE_DIFFUSION], _gittins),
@@ -217,6 +223,8 @@ _NAMED: list[PolicyRecipe] = [
         "beta_ts", lambda s: Thompson(BetaPrior(likelihood=s.likelihood)), _BINARY, ANYTHING
     ),
     _unlearned("beta_ts_per_context", partial(_per_context, BetaPrior()), CONTEXTS, CONTEXTS),
+    _unlearned("linucb", partial(_linear, LinUCB, 0.6), WITH_VISITORS, WITH_VISITORS),
+    _unlearned("linear_ts", partial(_linear, LinearThompson, 0.3), WITH_VISITORS, WITH_VISITORS),
     _unlearned("ucb", lambda setting: UCB(_reward_std(setting)), default_for=NO_CONTEXTS),
     _unlearned("ucb_log", lambda setting: LogUCB(_reward_std(setting))),
     _unlearned("ucb_self_normalized", _self_normalized),

@@ -107,9 +107,12 @@ class Run(Node):
     def _rounds(self) -> np.ndarray:
         return curve_rounds(self.plan.horizon, self.plan.points)
 
-    @property
-    def _means(self) -> jax.Array:
-        return jnp.atleast_2d(self.task.means)
+    def _round(self, index: ArrayLike, carry: Carry) -> tuple[Task, jax.Array, State]:
+        """The task, its best means `[C]` and the policy's state, with any visitor of this round."""
+        task = self.problem.for_round(self.keys.contexts, jnp.asarray(index), self.task)
+        if task is self.task:
+            return task, carry.best, carry.state
+        return task, _best(task), carry.state.replace(arms=task.arms)
 
     def start(self) -> Carry:
         """Before the first round."""
@@ -117,14 +120,15 @@ class Run(Node):
         state, pulls = self.policy.init(self.task.arms), jnp.zeros(self.task.arms.size, jnp.int32)
         reported = (state, pulls) if self.plan.batch_size > 1 else None
         curve = jnp.zeros(len(self._rounds), jnp.float32)
-        best = jnp.where(self.task.arms.available, self._means, -jnp.inf).max(axis=-1)
+        best = _best(self.task)
         return Carry(state, reported, pulls, RunningSum.of(0), RunningSum.of(0), curve, best)
 
     def step(self, index: jax.Array, carry: Carry) -> Carry:
         """Plays the round with this index, counted from 0."""
-        policy, problem, task, keys = self.policy, self.problem, self.task, self.keys
+        policy, problem, keys = self.policy, self.problem, self.keys
+        task, best, state = self._round(index, carry)
         context = problem.context(draws.fold_in(keys.contexts, index), task).astype(jnp.int32)
-        state, level = carry.state.replace(context=context), None
+        state, level = state.replace(context=context), None
         if problem.levels is not None:
             period, place = jnp.divmod(index, -(-self.plan.horizon // len(problem.levels)))
             state = jax.lax.cond(place == 0, policy.new_period, lambda state: state, state)
@@ -135,30 +139,38 @@ class Run(Node):
             is_due = index % self.plan.batch_size == 0
             reported = jax.lax.cond(is_due, lambda: (state, carry.pulls), lambda: carry.reported)
             pending = (carry.pulls - reported[1]).astype(jnp.float32)
-            known = reported[0].replace(context=context, pending=pending)
+            known = reported[0].replace(arms=state.arms, context=context, pending=pending)
         arm = policy.choose(draws.fold_in(keys.policy, index), known)
-        mean = self._means[context, arm]
+        mean = jnp.atleast_2d(task.means)[context, arm]
         reward = problem.pull(reward_key(keys, arm, carry.pulls[arm]), task, arm, mean, level)
-        regret = carry.regret.add(carry.best[context] - mean)
+        gap, gain = best[context] - mean, reward
+        if task is not self.task:  # There may be nothing on offer to this visitor.
+            gap, gain = jnp.nan_to_num(gap), jnp.nan_to_num(reward)
+        regret = carry.regret.add(gap)
         point = jax.lax.div(index, jnp.asarray(self._rounds[0], index.dtype))
         return carry._replace(
             state=policy.update(state, arm, reward),
             reported=reported,
             pulls=carry.pulls + (jnp.arange(task.arms.size) == arm),
             regret=regret,
-            reward=carry.reward.add(reward),
+            reward=carry.reward.add(gain),
             curve=jax.lax.dynamic_update_index_in_dim(carry.curve, regret.value, point, axis=0),
         )
 
     def finish(self, carry: Carry) -> Outcome:
         """After the last round."""
         key = draws.fold_in(self.keys.policy, self.plan.horizon)
-        context, arm = carry.state.context, self.policy.recommend(key, carry.state)
-        simple_regret = carry.best[context] - self._means[context, arm]
+        task, best, state = self._round(self.plan.horizon, carry)
+        context, arm = state.context, self.policy.recommend(key, state)
+        simple_regret = jnp.nan_to_num(best[context] - jnp.atleast_2d(task.means)[context, arm])
         # XLA may compute the best mean twice, with different rounding.
-        is_best = simple_regret <= 1e-6 * jnp.abs(self.task.means).max()
+        is_best = simple_regret <= 1e-6 * jnp.nanmax(jnp.abs(task.means))
         simple_regret = jnp.where(is_best, 0, simple_regret)
         return Outcome(carry.curve, carry.reward.value, simple_regret, self.task.sources)
+
+
+def _best(task: Task) -> jax.Array:
+    return jnp.where(task.arms.available, jnp.atleast_2d(task.means), -jnp.inf).max(axis=-1)
 
 
 def play(

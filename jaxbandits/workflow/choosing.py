@@ -24,12 +24,16 @@ def choose_policies(
 ) -> tuple[list[str], list[str]]:
     """The names to play, all checked before any training, and notes on defaults left out."""
     kind, left_out = study.kind, {}
+    # With no past, a counterpart would be the same policy again.
+    twins = (
+        set() if len(study.history) else {twin.name for twin in POLICIES["gittins"].counterparts}
+    )
     suitable = {name: recipe for name, recipe in POLICIES.items() if recipe.plays(kind)}
     if asked is None:
         defaults = [
             recipe
             for recipe in suitable.values()
-            if recipe.default_for.covers(kind) and goal in recipe.goals
+            if recipe.default_for.covers(kind) and goal in recipe.goals and recipe.name not in twins
         ]
         left_out = {r.name: why for r in defaults if (why := _objection(r, study, horizon, runs))}
         names = [recipe.name for recipe in defaults if recipe.name not in left_out]
@@ -52,7 +56,10 @@ def choose_policies(
                 )
             names.insert(0, users[0])
     names += [
-        other.name for name in names for other in suitable[name].counterparts if other.plays(kind)
+        other.name
+        for name in names
+        for other in suitable[name].counterparts
+        if other.plays(kind) and other.name not in twins
     ]
     notes = [f"{name} was left out: {why}." for name, why in left_out.items() if name not in names]
     return list(dict.fromkeys(names)), notes

@@ -19,10 +19,12 @@ from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.sources import Source
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.text import embed_texts, load_encoder
+from jaxbandits.data.visitors import VisitorTable
 from jaxbandits.storage.model import Model
 from jaxbandits.workflow import fine_tuning
 from jaxbandits.workflow.penalties import with_floor
 from jaxbandits.workflow.study import checked_arm_count
+from jaxbandits.workflow.visitor_study import visitor_encoder
 
 Table = TaskTable | ItemTable
 
@@ -31,15 +33,21 @@ def fit_encoding(
     table: Table, rows: np.ndarray, likelihood: Likelihood, minimize: bool
 ) -> Encoding:
     """All but the text, from these rows alone."""
-    unit = with_floor(likelihood.unit(table.means[rows], minimize), table.means[rows], likelihood)
-    if isinstance(table, ItemTable) and table.contexts:  # Their priors read outcomes of 0 or 1.
+    means, has_contexts = table.means[rows], isinstance(table, ItemTable) and table.contexts
+    if isinstance(table, VisitorTable) and table.rows is not None:
+        # Items may be alike on average, and differ only between visitors.
+        has_contexts = True
+        means = (table.rows.totals / table.rows.trials)[np.isin(table.rows.owner, rows)]
+    unit = with_floor(likelihood.unit(means, minimize), means, likelihood)
+    if has_contexts and likelihood == BERNOULLI:  # Their priors read outcomes of 0 or 1.
         unit = RewardUnit(float(minimize), 1.0, minimize)
     shared = Encoding(unit, likelihood=likelihood, columns=table.columns)
     if isinstance(table, TaskTable):
         return dataclasses.replace(shared, arm_names=table.arm_names)
     features = FeatureEncoder.fit({name: column[rows] for name, column in table.features.items()})
     contexts = table.contexts.names if table.contexts else ()
-    return dataclasses.replace(shared, features=features, context_names=contexts)
+    visitors = visitor_encoder(table) if isinstance(table, VisitorTable) else FeatureEncoder()
+    return dataclasses.replace(shared, features=features, context_names=contexts, visitors=visitors)
 
 
 def fit_text(
@@ -95,8 +103,12 @@ def as_seen_by(model: Model, table: Table) -> Table:
             counts=counts,
             rows=rows,
         )
-    if bool(encoding.context_names) != bool(table.contexts):
+    visitors = table.visitors if isinstance(table, VisitorTable) else {}
+    is_needed = bool(encoding.context_names or encoding.visitors.names)
+    if is_needed != bool(table.contexts or visitors):
         raise InputError("give `columns.context` if, and only if, the prior was trained with it")
+    if missing := set(encoding.visitors.names) - visitors.keys():
+        raise InputError(f"the prior needs {min(missing)!r} among the `columns.context`")
     if encoding.text is not None and table.text is None:
         raise InputError("the prior was trained on text: give `columns.text`")
     if missing := set(encoding.features.names) - table.features.keys():

@@ -17,6 +17,7 @@ from jaxbandits.data.sources import Source
 from jaxbandits.data.splits import held_out_rows, seen_rows
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.text import DEFAULT_ENCODER
+from jaxbandits.data.visitors import VisitorTable, with_contexts
 from jaxbandits.problems.held_out import HeldOutGroups, HeldOutItems, HeldOutTasks, Replay
 from jaxbandits.storage.model import Model, Settings
 from jaxbandits.workflow.penalties import without_penalties
@@ -29,6 +30,12 @@ from jaxbandits.workflow.table_encoding import (
     item_rows,
     task_rows,
     with_task_features,
+)
+from jaxbandits.workflow.visitor_study import (
+    counted_or_not,
+    has_past,
+    visitor_problem,
+    visitor_rows,
 )
 
 _FEWEST_GROUPS = 5
@@ -52,6 +59,7 @@ class TableOptions(TypedDict, total=False):
     text_encoder: str | None
     encoder_learning_rate: float
     task_features: Source | None
+    contexts: Source | None
 
 
 def study_of_table(
@@ -72,6 +80,7 @@ def study_of_table(
     text_encoder: str | None = None,
     encoder_learning_rate: float = 0.0,
     task_features: Source | None = None,
+    contexts: Source | None = None,
     model: Model | None = None,
     progress: ProgressFactory = all_silent,
 ) -> Study:
@@ -96,6 +105,8 @@ def study_of_table(
         text_encoder: A DistilBERT on the Hub, or a folder; by default the uncased base model.
         encoder_learning_rate: If positive, the encoder is fine-tuned at this rate.
         task_features: A table of what is known of each task beforehand, with the tasks' ids.
+        contexts: The visitors' features by id, if the rows of a wide table are visitors, and its
+            columns items.
         model: A saved prior to be compared. The held-out rows are ones that it never saw. If there
             are too few, the study is one to fit it again on, with its settings.
         progress: Opens a progress report.
@@ -109,11 +120,17 @@ def study_of_table(
         half_life=half_life,
         pulls_per_cell=pulls_per_cell,
     )
+    if contexts is not None:
+        table = with_contexts(table, contexts)
+    is_tested = bool(split or test_fraction)
+    if isinstance(table, VisitorTable):
+        table = counted_or_not(table, is_tested, model)
     if likelihood is not None:
         table = _of_kind(table, likelihood)
     if pulls_per_cell and (not isinstance(table, TaskTable) or table.counts is not None):
         raise InputError("`pulls_per_cell` is for tasks without counts")
-    table = without_penalties(table, model.encoding.unit.minimize if model else bool(minimize))
+    if not isinstance(table, VisitorTable):  # A visitor's own large reward is no penalty.
+        table = without_penalties(table, model.encoding.unit.minimize if model else bool(minimize))
     likelihood = table.likelihood
     if model is not None:
         table, likelihood = as_seen_by(model, table), model.encoding.likelihood
@@ -123,8 +140,12 @@ def study_of_table(
     if pulls_per_cell and isinstance(table, TaskTable) and table.counts is None:
         table = dataclasses.replace(table, counts=np.full(table.means.shape, pulls_per_cell))
 
-    past, held_out = split or _split(table, test_fraction, seed, model, arms or 2)
-    if (groups := len(np.unique(table.group[past]))) < _FEWEST_GROUPS:
+    is_new = isinstance(table, VisitorTable) and not has_past(table, is_tested)
+    if is_new:  # The rows give the encoding, and all their items are played.
+        past, held_out = np.arange(len(table)), np.arange(len(table) * is_tested)
+    else:
+        past, held_out = split or _split(table, test_fraction, seed, model, arms or 2)
+    if (groups := len(np.unique(table.group[past]))) < _FEWEST_GROUPS and not is_new:
         raise InputError(
             f"too little data: {groups} independent rows to learn from, below {_FEWEST_GROUPS}"
         )
@@ -150,7 +171,7 @@ def study_of_table(
             encoding = dataclasses.replace(encoding, text=text)
 
     rewards, notes = likelihood.in_unit(encoding.unit), list(table.notes)
-    if unused := len(table) - len(past) - len(held_out):
+    if (unused := len(table) - len(past) - len(held_out)) > 0:
         notes.append(
             f"Left out {unused:,} rows of the history that would leak into the held-out ones."
         )
@@ -169,6 +190,13 @@ def study_of_table(
         problem = HeldOutTasks(rewards, rows.take(played))
     elif task_features is not None:
         raise InputError("`task_features` is for tasks by arms: items have `columns.features`")
+    elif isinstance(table, VisitorTable) and table.contexts is None:
+        if play_groups or moving_level:
+            raise InputError("`play_groups` and `moving_level` do not apply to visitors' contexts")
+        items = item_rows(table, encoding, encoding.item_features(table, progress("embedding")))
+        rows, sampled = visitor_rows(table, items, encoding, past)
+        problem, told = visitor_problem(table, rewards, rows, held_out, arms, encoding)
+        played, notes = held_out[:0], notes + sampled + told
     else:
         rows = item_rows(table, encoding, encoding.item_features(table, progress("embedding")))
         played, problem = held_out, _item_problem(rewards, rows, held_out, arms, play_groups)
@@ -184,8 +212,9 @@ def study_of_table(
         levels = table.rows.levels(owners[past].ravel(), encoding.unit, rewards)
         problem = problem.replace(levels=jnp.asarray(levels)) if levels.any() else problem
         notes += ["The history shows no level that moves."] * (not levels.any())
+    history = rows.take(past).replace(weight=_recency_weights(table, past, half_life))
     return Study(
-        rows.take(past).replace(weight=_recency_weights(table, past, half_life)),
+        history.take(past[:0]) if is_new else history,
         problem,
         assumed_noise_std and assumed_noise_std / encoding.unit.scale,
         encoding,

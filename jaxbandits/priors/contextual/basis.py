@@ -93,12 +93,16 @@ class Basis(Node):
 
         # Nystrom's method: whitened by their own kernel, the bumps reproduce it.
         norms = np.sum(landmarks**2, axis=1)
-        values, vectors = np.linalg.eigh(np.exp(2 * landmarks @ landmarks.T - norms - norms[:, None]))
+        values, vectors = np.linalg.eigh(
+            np.exp(2 * landmarks @ landmarks.T - norms - norms[:, None])
+        )
         explicit = 1 + len(slopes) + _WAVES * is_numeric.sum()
         whitening = np.eye(explicit + len(landmarks))
         whitening[explicit:, explicit:] = vectors / np.sqrt(np.maximum(values, 1e-5 * values[-1]))
         fields = knots, slopes, np.flatnonzero(is_numeric), metric, landmarks, whitening
-        whole = cls(*(jnp.asarray(x, jnp.int32 if x.dtype.kind == "i" else jnp.float32) for x in fields))
+        whole = cls(
+            *(jnp.asarray(x, jnp.int32 if x.dtype.kind == "i" else jnp.float32) for x in fields)
+        )
 
         features = whole.of_rows(sample).astype(np.float64)
         centre = features.mean(axis=0)

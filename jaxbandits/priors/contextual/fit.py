@@ -37,9 +37,9 @@ class _Scale(NamedTuple):
 
 # The richest starts far ahead: acting on a poorer one would hide the evidence against that one.
 _SCALES = (
-    _Scale(MOST_FUNCTIONS, 10, 1, 0, 0, 0.01),
-    _Scale(64, 1, 0.3, 0, -45, 0.01),
-    _Scale(32, 0.02, 0.02, 2, -60, 0.1),
+    _Scale(MOST_FUNCTIONS, 10, 2, 0, 0, 0.025),
+    _Scale(64, 1, 1, 0, -45, 0.005),
+    _Scale(32, 0.02, 0.02, 2, -60, 0.03),
     _Scale(1, 0, 0.02, 0, -60, 0.5),
 )
 _LEVEL_VARIANCE = 4.0

@@ -221,4 +221,6 @@ def _outlook(
         own, loadings = belief.own.at(hypothesis.project(functions))
         reach = jnp.einsum("kd,kdc->kc", loadings, belief.own.root[..., : len(belief.shared.mean)])
         loc = trend + own + reach @ belief.shared.mean
-        return Outlook(trend, loc, jnp.sum(loadings**2, axis=1), reach, reach @ belief.shared.root.T)
+        return Outlook(
+            trend, loc, jnp.sum(loadings**2, axis=1), reach, reach @ belief.shared.root.T
+        )

@@ -35,7 +35,12 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(
-        cls, basis: Basis, visits: Visits, likelihood: Likelihood, arms: int, size: int | None = None
+        cls,
+        basis: Basis,
+        visits: Visits,
+        likelihood: Likelihood,
+        arms: int,
+        size: int | None = None,
     ) -> Self:
         """On the first `size` functions. A row that sums rewards is taken to have the usual noise."""
         sums, order = cls.empty(arms, size or basis.size), np.argsort(visits.item, kind="stable")
@@ -44,7 +49,9 @@ class Sums(NamedTuple):
             distinct, places = np.unique(visits.visitor[rows], return_inverse=True)
             functions = basis.of_rows(visits.visitors[distinct])[places, :size].astype(np.float64)
             totals, trials = visits.totals[rows], visits.trials[rows]
-            within = np.maximum(trials - 1, 0) * np.square(np.asarray(likelihood.std(totals / trials)))
+            within = np.maximum(trials - 1, 0) * np.square(
+                np.asarray(likelihood.std(totals / trials))
+            )
             squares, weighted = totals**2 / trials + within, functions * np.sqrt(trials)[:, None]
             items, firsts = np.unique(visits.item[rows], return_index=True)
             for item, own in zip(items, map(slice, firsts, [*firsts[1:], None]), strict=True):
