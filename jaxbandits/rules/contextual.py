@@ -61,8 +61,8 @@ class LinUCB(Policy):
 
     def update(self, state: State, arm: ArrayLike, reward: ArrayLike) -> State:
         is_valid = jnp.isfinite(reward)
-        features, value = self._features(state) * is_valid, jnp.where(is_valid, reward, 0)
-        cache = state.cache.after_pull(arm, features, value)
+        own = state.cache.predict(self._features(state) * is_valid, arm)
+        cache = state.cache.plus(own.change(jnp.where(is_valid, reward, 0) - own.mean), arm)
         return super().update(state, arm, reward).replace(cache=cache)
 
 

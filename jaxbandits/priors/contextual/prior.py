@@ -71,17 +71,13 @@ class Outlook(NamedTuple):
     """What one hypothesis predicts for one visitor, with variances in units of the noise's.
 
     Attributes:
-        trend: `[K]`, before any reward.
         loc: `[K]`.
         own_var: `[K]`.
-        reach: How far each arm's mean moves with the shared weights, `[K, c]`.
-        shared: The loadings of those moves on c unit normals, `[K, c]`.
+        shared: The loadings on the c unit normals behind the shared weights, `[K, c]`.
     """
 
-    trend: jax.Array
     loc: jax.Array
     own_var: jax.Array
-    reach: jax.Array
     shared: jax.Array
 
     @property
@@ -149,16 +145,14 @@ class ContextualPrior(Prior):
         value, items = jnp.where(is_valid, reward, 0), state.arms.features[arm, None]
 
         def revised(hypothesis: Hypothesis, belief: Belief) -> Belief:
-            alone = belief._replace(own=jax.tree.map(lambda leaf: leaf[arm, None], belief.own))
-            seen = jax.tree.map(lambda leaf: leaf[0], _outlook(hypothesis, alone, items, functions))
-            error = value - seen.loc
-            of_shared = error + jnp.sum(seen.reach * belief.shared.mean)
-            shared = belief.shared.after(seen.reach, of_shared, 1 + seen.own_var)
+            own = belief.own.predict(hypothesis.project(functions), arm)
+            shared = belief.shared.predict(own.reach[: len(belief.shared.mean)])
+            error = value - hypothesis.expected(items, hypothesis.trend @ functions)[0] - own.mean
             return Belief(
-                belief.own.after_pull(arm, hypothesis.project(functions), value - seen.trend),
-                jax.tree.map(lambda leaf: leaf.astype(jnp.float32), shared),
-                belief.misfit.add(error**2 / (1 + seen.var)),
-                belief.log_spread.add(jnp.log1p(seen.var)),
+                belief.own.plus(own.change(error), arm),
+                belief.shared.plus(shared.change(error - shared.mean, 1 + own.var)),
+                belief.misfit.add((error - shared.mean) ** 2 / (1 + own.var + shared.var)),
+                belief.log_spread.add(jnp.log1p(own.var + shared.var)),
             )
 
         evidence = state.evidence.add(
@@ -221,6 +215,4 @@ def _outlook(
         own, loadings = belief.own.at(hypothesis.project(functions))
         reach = jnp.einsum("kd,kdc->kc", loadings, belief.own.root[..., : len(belief.shared.mean)])
         loc = trend + own + reach @ belief.shared.mean
-        return Outlook(
-            trend, loc, jnp.sum(loadings**2, axis=1), reach, reach @ belief.shared.root.T
-        )
+        return Outlook(loc, jnp.sum(loadings**2, axis=1), reach @ belief.shared.root.T)

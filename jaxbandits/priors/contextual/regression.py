@@ -11,6 +11,32 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 
+class Prediction(NamedTuple):
+    """Of one set of d weights, at some features f.
+
+    Attributes:
+        mean: Of the weighted sum.
+        loadings: R f, its loadings on d unit normals.
+        reach: P f, its covariance with each weight.
+    """
+
+    mean: jax.Array
+    loadings: jax.Array
+    reach: jax.Array
+
+    @property
+    def var(self) -> jax.Array:
+        """Of the weighted sum."""
+        return jnp.sum(self.loadings**2)
+
+    def change(self, error: ArrayLike, noise: ArrayLike = 1.0) -> "Weights":
+        """What to add to the weights, once a value with this noise has missed by `error`."""
+        variance = noise + self.var
+        gain = (self.reach / variance).astype(jnp.float32)
+        shrink = self.loadings / (1 + jnp.sqrt(noise / variance))
+        return Weights(gain * jnp.float32(error), -jnp.outer(shrink.astype(jnp.float32), gain))
+
+
 class Weights(NamedTuple):
     """Gaussian beliefs over d weights: `mean` `[..., d]` and `root` `[..., d, d]`."""
 
@@ -24,23 +50,16 @@ class Weights(NamedTuple):
         return cls(0 * std, std[..., None] * jnp.eye(std.shape[-1], dtype=jnp.float32))
 
     def at(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The prediction `[...]` for features `[d]`, and its loadings on unit normals `[..., d]`."""
+        """The means `[...]` and the loadings `[..., d]` of every set, at features `[d]`."""
         with jax.default_matmul_precision("highest"):
             return self.mean @ features, self.root @ features
 
-    def after(self, features: jax.Array, value: ArrayLike, noise: ArrayLike = 1.0) -> Self:
-        """One set of weights after seeing `value` at `features`, with this variance of noise."""
-        predicted, loadings = self.at(features)
-        variance = noise + jnp.sum(loadings**2)
-        gain = jnp.matmul(loadings, self.root, precision="highest") / variance
-        shrink = jnp.outer(loadings, gain) / (1 + jnp.sqrt(noise / variance))
-        return type(self)(self.mean + gain * (value - predicted), self.root - shrink)
+    def predict(self, features: jax.Array, arm: ArrayLike | tuple = ()) -> Prediction:
+        """By the only set, or by one arm's."""
+        own = Weights(self.mean[arm], self.root[arm])
+        mean, loadings = own.at(features)
+        return Prediction(mean, loadings, jnp.matmul(loadings, own.root, precision="highest"))
 
-    def of_arm(self, arm: ArrayLike) -> Self:
-        """One of K sets."""
-        return type(self)(self.mean[arm], self.root[arm])
-
-    def after_pull(self, arm: ArrayLike, features: jax.Array, value: ArrayLike) -> Self:
-        """K sets of weights after one arm's reward. Features of 0 leave them as they are."""
-        new = self.of_arm(arm).after(features, value)
-        return jax.tree.map(lambda old, row: old.at[arm].set(row.astype(old.dtype)), self, new)
+    def plus(self, change: "Weights", arm: ArrayLike | tuple = ()) -> Self:
+        """With a change to the only set, or to one arm's."""
+        return jax.tree.map(lambda old, more: old.at[arm].add(more), self, change)
