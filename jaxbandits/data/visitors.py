@@ -88,15 +88,18 @@ def read_visitors(sheet: Sheet, columns: Columns) -> VisitorTable:
     if not names or label in map(sheet.find, names):
         raise InputError("`columns.label` needs other columns, which describe the visitor")
     visitors, rows = read_features(sheet, names), np.arange(sheet.size)
+    roles = Columns(arm="arm", reward="reward", context=tuple(visitors))  # Of a later log.
     if label is None:
-        return _extended(_items(Labels.of([""]), np.ones(1)), visitors, rows[:1], "unseen")
+        nothing = replace(_items(Labels.of([""]), np.ones(1)), columns=roles)
+        return _extended(nothing, visitors, rows[:1], "unseen")
     labels = sheet.labels(label)
     most = min(MOST_LABELS, MAX_CELLS // sheet.size)
     if not 2 <= len(labels.names) <= most:
         raise InputError(
             f"`columns.label` must have between 2 and {most:,} values, not {len(labels.names):,}"
         )
-    return _extended(_items(labels, np.ones(sheet.size)), visitors, rows, "labels")
+    items = replace(_items(labels, np.ones(sheet.size)), columns=roles)
+    return _extended(items, visitors, rows, "labels")
 
 
 def with_contexts(table: TaskTable | ItemTable, source: Source) -> VisitorTable:

@@ -48,7 +48,7 @@ _LOG_ODDS_OF_A_WRONG_HISTORY = -5.0
 _LEARNED_SIZE, _LEARNED_KAPPA, _LEARNED_LEVEL_VARIANCE = 96, 0.01, 0.01
 _MOST_GRAM_VALUES = 2**24
 _VARIANCES = np.logspace(-4, 1, 6)
-_MOST_STEPS = 30
+_MOST_STEPS, _LEAST_GAIN = 30, 0.005
 _FEATURE_RIDGE = 10.0  # Items' worth of belief that a feature does not matter.
 
 
@@ -169,10 +169,10 @@ def learn_contextual_prior(history: VisitorHistory, likelihood: Likelihood) -> C
     is_held = history.in_validation()
     training, validation = items.take(~is_held), items.take(is_held)
     law = _first_law(training)
-    score = validation.fit_of(law)[0]
+    score = first = validation.fit_of(law)[0]
     for _ in range(_MOST_STEPS):
         gain = validation.fit_of(candidate := training.improved(law))[0] - score
-        if gain < 0.01:
+        if gain < 0.01 + _LEAST_GAIN * (score - first):
             break
         law, score = candidate, score + gain
     law = law if history.reserves_validation else items.improved(law)
