@@ -52,7 +52,9 @@ def dense(prior):
         noise = (prior.noise_weight * 0.25 + left @ inverse @ left) / count
         fits.append((np.linalg.slogdet(inverse)[1] - count * np.log(noise)) / 2)
         means.append(0.2 + kernel[60:, :60] @ inverse @ left)
-        covariances.append(noise * (kernel[60:, 60:] - kernel[60:, :60] @ inverse @ kernel[:60, 60:]))
+        covariances.append(
+            noise * (kernel[60:, 60:] - kernel[60:, :60] @ inverse @ kernel[:60, 60:])
+        )
     return softmax(fits), np.array(means), np.array(covariances)
 
 
@@ -75,9 +77,13 @@ def test_draws_have_its_means_and_covariances(posterior, assert_mean):
 
 def test_sums_give_the_posterior_of_single_updates(posterior):
     prior, state = posterior
-    sums = Sums.of(prior.basis, Visits(VISITORS, ROWS, ARMS, np.float64(REWARDS), np.ones(60)), NOISE, 3)
+    sums = Sums.of(
+        prior.basis, Visits(VISITORS, ROWS, ARMS, np.float64(REWARDS), np.ones(60)), NOISE, 3
+    )
     summed = state.replace(cache=beliefs_after(prior, sums, np.zeros((3, 0))))
-    for ours, theirs in zip(*(jax.tree.leaves(jax.jit(prior.marginals)(s)) for s in (summed, state)), strict=True):
+    for ours, theirs in zip(
+        *(jax.tree.leaves(jax.jit(prior.marginals)(s)) for s in (summed, state)), strict=True
+    ):
         assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3)
 
 
@@ -137,7 +143,11 @@ def test_a_run_meets_every_visitor_once_and_only_the_arms_with_cells():
 def test_past_items_show_how_a_new_one_depends_on_the_visitor():
     """An item's feature sets its slope, and all items share a curve."""
     random = np.random.default_rng(2)
-    slopes, item, visitor = random.normal(size=60), np.arange(6000) % 60, random.integers(40, size=6000)
+    slopes, item, visitor = (
+        random.normal(size=60),
+        np.arange(6000) % 60,
+        random.integers(40, size=6000),
+    )
 
     def truth(slope, visitors):
         return slope * visitors[..., 0] + np.abs(visitors[..., 1])
@@ -145,7 +155,9 @@ def test_past_items_show_how_a_new_one_depends_on_the_visitor():
     rewards = truth(slopes[item], VISITORS[visitor]) + 0.5 * random.normal(size=6000)
     items = jb.ItemHistory.of(np.zeros(60), np.ones(60), slopes[:, None])
     visits = Visits(VISITORS, visitor, item, rewards, np.ones(6000))
-    prior = learn_contextual_prior(VisitorHistory.of_items(items, visits, 0.8), jb.GaussianLikelihood(1.5))
+    prior = learn_contextual_prior(
+        VisitorHistory.of_items(items, visits, 0.8), jb.GaussianLikelihood(1.5)
+    )
     state = prior.condition(jb.Arms.described_by([[-1.0], [1.5]]))
     means = jax.jit(jax.vmap(lambda visitor: prior.mean(state.seeing(visitor))))(VISITORS)
     true = truth(np.array([-1, 1.5]), VISITORS[:, None])

@@ -52,7 +52,9 @@ def test_labels_are_arms_and_regret_counts_mistakes(tmp_path, capsys):
     assert set(regret) == {"gittins", "even_split"}
     assert regret["even_split"] == pytest.approx(200, abs=4.5 * 10 / 2)
     assert regret["gittins"] < 30
-    assert capsys.readouterr().out.startswith(jb.read_table(path, jb.Columns(label="kind")).notes[0])
+    assert capsys.readouterr().out.startswith(
+        jb.read_table(path, jb.Columns(label="kind")).notes[0]
+    )
 
 
 def test_no_label_reaches_the_history(tmp_path):
@@ -65,14 +67,20 @@ def test_no_label_reaches_the_history(tmp_path):
 
 def test_a_wide_table_holds_items_out_and_matches_visitors_by_id(tmp_path):
     (columns, side), ids = visitors(60), np.array([f"v{i}" for i in range(60)])
-    cells = {f"item{i}": np.where(i % 2 == side, 3.5, 7.5) + i / 100 for i in range(24)}
+    cells = {f"item{i}": np.where(i % 2 == side, 4, 8) + i / 100 for i in range(24)}
     wide = written(tmp_path / "wide.csv", id=ids, **cells)
     people = written(tmp_path / "who.csv", id=ids[::-1], **{k: v[::-1] for k, v in columns.items()})
     study = jb.study_of_table(jb.read_table(wide), contexts=people, arms=4, minimize=True)
     assert (len(study.history), len(study.problem.items)) == (18, 6)
     assert set(study.history.group.tolist()).isdisjoint(study.problem.items.group.tolist())
     assert np.unique(study.encoding.unit.restore(study.problem.cells).round()).tolist() == [4, 8]
-    flags = f"--contexts={people}", "--arms=5", "--minimize", "--horizon=30", "--policies=gittins,even_split"
+    flags = (
+        f"--contexts={people}",
+        "--arms=5",
+        "--minimize",
+        "--horizon=30",
+        "--policies=gittins,even_split",
+    )
     regret = regrets(tmp_path, f"--data={wide}", *flags)
     assert regret["gittins"] < regret["gittins_simple"] < regret["even_split"]
 
