@@ -17,7 +17,7 @@ from jaxbandits.data.features import CategoricalFeature, FeatureEncoder
 from jaxbandits.data.visitors import VisitorTable, encoded
 from jaxbandits.priors.contextual.fit import FEWEST_GROUPS, contextual_prior
 from jaxbandits.priors.contextual.prior import ContextualPrior
-from jaxbandits.priors.contextual.sums import Sums, beliefs_after
+from jaxbandits.priors.contextual.moments import Moments, beliefs_after
 from jaxbandits.problems.visitors import Visitors
 from jaxbandits.storage.model import Model
 from jaxbandits.workflow.study import DEFAULT_ARMS, checked_arm_count
@@ -135,7 +135,7 @@ def _fitted_cells(
     visits, level = items.visits, items.mean_reward()
     prior = contextual_prior(visits.visitors, rewards, level)
     prior = prior.replace(hypotheses=tuple(each.replace(log_odds=0.0) for each in prior.hypotheses))
-    sums = Sums.of(prior.basis, visits, rewards, len(items))
+    sums = Moments.of(prior.basis, visits, rewards, len(items))
     state = prior.start(Arms.plain(len(items)), Evidence.of(sums.count, sums.moment[:, 0]))
     state = state.replace(cache=beliefs_after(prior, sums, np.zeros((len(items), 0))))
     rows = np.random.default_rng(0).permutation(len(visits.visitors))[:_MOST_FITTED_VISITORS]

@@ -12,7 +12,7 @@ from jaxbandits.core.history import VisitorHistory, Visits
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
 from jaxbandits.priors.contextual.basis import Basis
 from jaxbandits.priors.contextual.fit import contextual_prior, learn_contextual_prior
-from jaxbandits.priors.contextual.sums import Sums, beliefs_after
+from jaxbandits.priors.contextual.moments import Moments, beliefs_after
 from jaxbandits.problems.visitors import Visitors
 from jaxbandits.rules.contextual import ContextualGittins, LinUCB
 
@@ -77,7 +77,7 @@ def test_draws_have_its_means_and_covariances(posterior, assert_mean):
 
 def test_sums_give_the_posterior_of_single_updates(posterior):
     prior, state = posterior
-    sums = Sums.of(
+    sums = Moments.of(
         prior.basis, Visits(VISITORS, ROWS, ARMS, np.float64(REWARDS), np.ones(60)), NOISE, 3
     )
     summed = state.replace(cache=beliefs_after(prior, sums, np.zeros((3, 0))))

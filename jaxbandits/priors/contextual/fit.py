@@ -10,7 +10,7 @@ from jaxbandits.core.kinds import WITH_VISITORS
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.priors.contextual.basis import MOST_FUNCTIONS, Basis
 from jaxbandits.priors.contextual.prior import ContextualPrior, Hypothesis
-from jaxbandits.priors.contextual.sums import Sums
+from jaxbandits.priors.contextual.moments import Moments
 from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
 
 FEWEST_GROUPS = 5
@@ -98,7 +98,7 @@ class _Law(NamedTuple):
 class _Items(NamedTuple):
     """Past items: their sums, their features after a 1, `[N, 1 + F]`, and their weights `[N]`."""
 
-    sums: Sums
+    sums: Moments
     design: np.ndarray
     weights: np.ndarray
 
@@ -126,7 +126,7 @@ class _Items(NamedTuple):
         rest = (means - self.design @ trend) / np.sqrt(self._noise(left, moves))
         return _Law(trend, (rest.T * shares) @ rest + np.tensordot(shares, doubts, 1))
 
-    def _noise(self, left: Sums, moves: np.ndarray) -> float:
+    def _noise(self, left: Moments, moves: np.ndarray) -> float:
         misfit = left.squares - np.sum(moves * left.moment, axis=1)
         return max(self.weights @ misfit / (self.weights @ left.count), 1e-12)
 
@@ -142,7 +142,7 @@ def _first_law(items: _Items) -> _Law:
     def likeliest(among: _Items, covariances: list[np.ndarray]) -> np.ndarray:
         return max(covariances, key=lambda each: among.fit_of(_Law(trend, each))[0])
 
-    pooled = Sums(*(np.tensordot(items.weights, part, 1)[None] for part in items.sums))
+    pooled = Moments(*(np.tensordot(items.weights, part, 1)[None] for part in items.sums))
     whole = _Items(pooled, items.design[:1], np.ones(1))
     ridge = np.linalg.inv(likeliest(whole, [spread(1e6, v) for v in _VARIANCES]))
     trend[0] = np.linalg.solve(ridge + pooled.gram[0], pooled.moment[0])
@@ -162,7 +162,7 @@ def learn_contextual_prior(history: VisitorHistory, likelihood: Likelihood) -> C
     basis = prior.basis
     size = int(np.clip((_MOST_GRAM_VALUES / len(history)) ** 0.5, 1, basis.size))
     items = _Items(
-        Sums.of(basis, history.visits, likelihood, len(history), size),
+        Moments.of(basis, history.visits, likelihood, len(history), size),
         np.column_stack([np.ones(len(history)), np.asarray(history.features)]),
         history.weights(),
     )

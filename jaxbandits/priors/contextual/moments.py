@@ -15,7 +15,7 @@ from jaxbandits.priors.contextual.regression import Weights
 _ROWS_AT_ONCE = 2**14
 
 
-class Sums(NamedTuple):
+class Moments(NamedTuple):
     """Over each of K arms' rewards y, at functions f of their visitors. They add up.
 
     Attributes:
@@ -76,7 +76,7 @@ class Sums(NamedTuple):
         return type(self)(self.gram, moment, squares)
 
 
-def beliefs_after(prior: ContextualPrior, sums: Sums, items: np.ndarray) -> tuple[Belief, ...]:
+def beliefs_after(prior: ContextualPrior, sums: Moments, items: np.ndarray) -> tuple[Belief, ...]:
     """The cache that `prior.update` would reach, for arms with features `items` `[K, F]`."""
     beliefs = []
     for hypothesis in jax.device_get(prior.hypotheses):
