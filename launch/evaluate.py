@@ -21,8 +21,8 @@ from pathlib import Path
 from absl import flags
 from jaxbandits.launch import machines, runner
 
+import jaxbandits as jb
 from jaxbandits.core.errors import InputError
-from jaxbandits.live.judging import evaluate
 
 FLAGS = flags.FlagValues()
 _INTO = runner.Into(flag_values=FLAGS)
@@ -47,7 +47,7 @@ def _job() -> None:
     inputs = [FLAGS.log, *FLAGS.policies]
     runner.check_writable(str(Path(out, "summary.csv")), folder=False, inputs=inputs)
     machines.keep_compilations()
-    evaluation = evaluate(
+    evaluation = jb.evaluate(
         FLAGS.log,
         FLAGS.policies,
         arm_column=FLAGS.arm_column,

@@ -13,11 +13,11 @@ from jaxbandits.data.arrays import MAX_CELLS
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.described import read_described, read_features
 from jaxbandits.data.features import FeatureEncoder
+from jaxbandits.data.formats import Source
 from jaxbandits.data.grouping import Labels
 from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.names import FRAME_INDEX
 from jaxbandits.data.sheet import Sheet
-from jaxbandits.data.sources import Source
 from jaxbandits.data.task_table import TaskTable
 
 MOST_LABELS = 1000

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.cells import listed
@@ -14,6 +15,7 @@ from jaxbandits.data.sources import open_sheet
 from jaxbandits.evaluation import off_policy, plotting, reports
 from jaxbandits.evaluation.off_policy import Value
 from jaxbandits.evaluation.reports import Row
+from jaxbandits.evaluation.tables import Tabular
 from jaxbandits.live.targets import DEFAULT_POLICIES, Policies, Target, read_targets
 from jaxbandits.live.valuation import Unsupported, Valuation
 
@@ -23,7 +25,7 @@ _MOST_PLOTTED = 40
 
 
 @dataclasses.dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Tabular):
     """What each policy would have earned.
 
     Attributes:
@@ -39,6 +41,12 @@ class Evaluation:
     def __getitem__(self, policy: str) -> Row:
         """The row of the policy of this name."""
         return {row["policy"]: row for row in self.rows}[policy]
+
+    def table_rows(self) -> list[Row]:
+        return self.rows
+
+    def remarks(self) -> tuple[list[str], list[str]]:
+        return self.notes, []
 
     def text(self) -> str:
         """The notes, the table, and the reason for each value that it lacks."""
@@ -57,8 +65,8 @@ class Evaluation:
         table = ["", reports.text_table(valued), "", legend] if valued else []
         return "\n".join([*self.notes, *table, *reasons])
 
-    def files(self) -> dict[str, bytes]:
-        """summary.csv, and values.png of the best policies."""
+    def plot(self) -> Figure:
+        """The values of the best policies."""
         rows = self.rows[:_MOST_PLOTTED]
         figure, (panel,) = plotting.panels(size=(7.0, 1.2 + 0.3 * len(rows)))
         intervals = {
@@ -73,9 +81,13 @@ class Evaluation:
             "What each policy would have earned, with 95% intervals",
         )
         panel.set(xlabel="mean reward per row", ylim=(0.5 - len(rows), 0.5))
+        return figure
+
+    def files(self) -> dict[str, bytes]:
+        """summary.csv and values.png."""
         return {
             "summary.csv": reports.csv_bytes(self.rows),
-            "values.png": plotting.png_bytes(figure),
+            "values.png": plotting.png_bytes(self.plot()),
         }
 
 

@@ -16,8 +16,8 @@ from jaxbandits.data.encoding import Encoding
 from jaxbandits.data.features import CategoricalFeature, FeatureEncoder
 from jaxbandits.data.visitors import VisitorTable, encoded
 from jaxbandits.priors.contextual.fit import FEWEST_GROUPS, contextual_prior
-from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.priors.contextual.moments import Moments, beliefs_after
+from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.problems.visitors import Visitors
 from jaxbandits.storage.model import Model
 from jaxbandits.workflow.study import DEFAULT_ARMS, checked_arm_count

@@ -15,8 +15,8 @@ SMALLEST = {"horizon": 6, "runs": 4, "tasks": 8, "draws": 5, "count": 8, "tests"
 
 
 class Toy(jb.Workspace):
-    def learner(self, study, quick_steps=None):
-        learner = super().learner(study)
+    def learner(self, study, quick_steps=None, horizon=None):
+        learner = super().learner(study, horizon=6)
         learner.train_steps = 2
         return learner
 
@@ -36,13 +36,22 @@ class Toy(jb.Workspace):
 def folder(tmp_path_factory):
     """Made-up tables in the forms of the real ones."""
     folder, random = tmp_path_factory.mktemp("experiments"), np.random.default_rng(0)
-    tasks = [["task", *"abcd"], *([f"t{i}", *random.uniform(size=4)] for i in range(24))]
     news = [["clickability_test_id", "test_week", "headline", "impressions", "clicks"]]
     news += [[i // 2, 201450, f"Story {i}", 200, random.integers(1, 20)] for i in range(120)]
-    emails = [["arm", "spend"], *zip("ab" * 50, [0] * 97 + [30, 50, 200], strict=True)]
+    emails = [["arm", "recency", "visit", "conversion", "spend"]]
+    spent = enumerate([0] * 97 + [30, 50, 200])
+    emails += [["ab"[i % 2], i % 7, i % 3 // 2, int(spend > 0), spend] for i, spend in spent]
+    points = random.uniform(0, 1.5, (60, 2))
+    labelled = [["x", "y", "label"], *([x, y, "abc"[int(x + y)]] for x, y in points)]
+    drugs = [["task", "family", *(f"d{i}" for i in range(44))]]
+    drugs += [[f"t{i}", i // 2, *random.normal(size=44)] for i in range(36)]
     (folder / "visitors").mkdir()
+    (folder / "tasks").mkdir()
     for name, rows in (
-        ("oboe_errors.csv", tasks),
+        ("tasks/drugs.csv", drugs),
+        ("tasks/drugs_features.csv", [["task", "x"], *([row[0], row[2]] for row in drugs[1:])]),
+        ("visitors/shuttle.csv", labelled),
+        ("visitors/letter.csv", labelled),
         ("upworthy.csv", news),
         ("visitors/emails.csv", emails),
     ):
@@ -61,7 +70,7 @@ def test_it_runs_and_reports_finite_figures(name, folder, monkeypatch):
         "jaxbandits.data.encoding.load_encoder", lambda _: SimpleNamespace(identity="")
     )
     monkeypatch.setattr("jaxbandits.workflow.built_in._PAST_TASKS", 60)
-    data = folder if name in ("headline", "real_experiments") else folder / "upworthy.csv"
+    data = folder / "upworthy.csv" if EXPERIMENTS[name].module == "news" else folder
     report = jb.reproduce(name, Toy(folder / "pieces", "reduced", data=data))
     assert report.files[f"{name}.png"].startswith(b"\x89PNG")
     assert all(file.startswith(name) for file in report.files)

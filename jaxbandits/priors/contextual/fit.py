@@ -9,8 +9,8 @@ from jaxbandits.core.history import ContextualHistory, History, VisitorHistory
 from jaxbandits.core.kinds import WITH_VISITORS
 from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.priors.contextual.basis import MOST_FUNCTIONS, Basis
-from jaxbandits.priors.contextual.prior import ContextualPrior, Hypothesis
 from jaxbandits.priors.contextual.moments import Moments
+from jaxbandits.priors.contextual.prior import ContextualPrior, Hypothesis
 from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
 
 FEWEST_GROUPS = 5
