@@ -27,7 +27,7 @@ def decide(flags):
 
 
 def coverage():
-    run("inspect --prior=prior")
+    run("inspect --prior=prior --data=t.csv")
     assert Path("prior.inspect/prior.png").read_bytes().startswith(b"\x89PNG")
     with Path("prior.inspect/prior.csv").open() as file:
         return [float(row["90%"]) for row in csv.DictReader(file)]
