@@ -82,6 +82,7 @@ class Encoding:
         context_names: The order of the contexts, if there are any.
         likelihood: Of the rewards, in the user's unit.
         columns: The roles of the table's columns, which a log of new rewards is read by.
+        visitors: Of the context columns.
     """
 
     unit: RewardUnit = dataclasses.field(default_factory=RewardUnit)
@@ -91,6 +92,7 @@ class Encoding:
     context_names: tuple[str, ...] = ()
     likelihood: Likelihood = dataclasses.field(default_factory=GaussianLikelihood)
     columns: Columns = dataclasses.field(default_factory=Columns)
+    visitors: FeatureEncoder = dataclasses.field(default_factory=FeatureEncoder)
 
     def item_features(self, table: ItemTable, progress: Progress = silent) -> np.ndarray:
         """`[N, D]`: the feature columns, then the text."""

@@ -21,6 +21,7 @@ from jaxbandits.data.sheet import Sheet
 from jaxbandits.data.sources import open_sheet
 from jaxbandits.data.task_table import TaskTable
 from jaxbandits.data.totals import drop_totals_of_outcomes
+from jaxbandits.data.visitors import discrete_context, read_visitors, with_logged_visitors
 from jaxbandits.data.wide import read_wide
 
 
@@ -35,9 +36,13 @@ def read_table(
     and younger rows are left out.
     """
     form = columns.form()
-    if form == "wide" and conversion_window is not None:
+    if form in ("wide", "visitors") and conversion_window is not None:
         raise InputError("`conversion_window` is for a table with `columns.arm` and rewards")
-    with open_sheet(path, columns) as sheet:
+    # Beside a label, every column is a context unless some are named.
+    needed = Columns() if form == "visitors" and not columns.contexts else columns
+    with open_sheet(path, needed) as sheet:
+        if form == "visitors":
+            return replace(read_visitors(sheet, columns), notes=sheet.notes)
         if form == "wide":
             return replace(read_wide(sheet, columns), notes=sheet.notes)
         drop_totals_of_outcomes(sheet, columns)
@@ -144,8 +149,9 @@ def _read_items(
     reports, likelihood = _answered(
         outcomes, columns, names.codes if names else np.arange(sheet.size)
     )
-    if columns.context is not None and likelihood != BERNOULLI:
-        raise InputError("`columns.context` needs rewards of 0 or 1, or `columns.successes`")
+    context = discrete_context(sheet, columns) if likelihood == BERNOULLI else None
+    if columns.contexts and not (names or context):
+        raise InputError("`columns.context` needs `columns.arm`, the item that each visitor saw")
     table = ItemTable.from_rows(
         reports,
         ((name, sheet.feature(sheet.find(name))) for name in columns.features),
@@ -153,9 +159,11 @@ def _read_items(
         names=names,
         group=_names(sheet, columns.group),
         time=time,
-        context=_names(sheet, columns.context),
+        context=context,
         likelihood=likelihood,
     )
+    if names and columns.contexts:
+        return with_logged_visitors(sheet, columns, table, reports.trials > 0)
     return table if names else _in_fingerprint_order(table)
 
 

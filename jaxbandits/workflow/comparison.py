@@ -12,11 +12,16 @@ from jaxbandits.core.likelihoods.exact import ExactTrials
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.core.seeds import named_key
+from jaxbandits.data.columns import Columns
+from jaxbandits.data.reading import as_table
+from jaxbandits.data.sources import Source
 from jaxbandits.data.splits import folds_of
+from jaxbandits.data.visitors import with_contexts
 from jaxbandits.evaluation import plotting, reports
 from jaxbandits.evaluation.recommendation import recommend
 from jaxbandits.evaluation.reports import Row
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
+from jaxbandits.evaluation.tables import Tabular
 from jaxbandits.priors.catalog import BEST
 from jaxbandits.priors.recipe import Fitted
 from jaxbandits.rules.catalog import POLICIES
@@ -39,7 +44,7 @@ _HORIZON, _EXACT_HORIZON = 1000, 10
 
 
 @dataclasses.dataclass(frozen=True)
-class Comparison:
+class Comparison(Tabular):
     """The outcome of `compare`.
 
     Attributes:
@@ -47,12 +52,14 @@ class Comparison:
         notes: Which prior was chosen, and which default policies were left out and why.
         recommendation: Whether the learned prior helps, in plain words.
         goal: With "best", policies are ranked by the simple regret of the arm that they keep.
+        heading: How the table was read.
     """
 
     results: Mapping[str, Results]
     notes: Sequence[str]
     recommendation: str
     goal: Goal = "total"
+    heading: str = ""
 
     def summary(self) -> list[Row]:
         """A row per policy."""
@@ -66,15 +73,22 @@ class Comparison:
             for row, runs in zip(rows, self.results.values(), strict=True)
         ]
 
+    def table_rows(self) -> list[Row]:
+        return self.summary()
+
+    def remarks(self) -> tuple[list[str], list[str]]:
+        return [self.heading] * bool(self.heading), [*self.notes, self.recommendation]
+
     def text(self) -> str:
-        """The table, best policy first, then the notes and the recommendation."""
+        """The heading, the table with the best policy first, the notes and the recommendation."""
         shown = _PRINTED[self.goal]
         rows = sorted(self.summary(), key=lambda row: row[shown[1]])
         table = reports.text_table([{name: row[name] for name in shown} for row in rows])
         legend = (
             f"excess: {shown[1]} above the first row's on the same tasks, with its 95% interval."
         )
-        return "\n".join([table, "", legend, *self.notes, self.recommendation])
+        heading = [self.heading, ""] if self.heading else []
+        return "\n".join([*heading, table, "", legend, *self.notes, self.recommendation])
 
     def plot(self, title: str = "Regret") -> Figure:
         """The curves or, for the goal "best", the kept arms' gaps."""
@@ -95,9 +109,10 @@ class Comparison:
 
 
 def compare(
-    study: Study | Table,
+    study: Study | Table | Source,
     policies: Sequence[str] | None = None,
     *,
+    columns: Columns | None = None,
     horizon: int | None = None,
     runs: int = 100,
     goal: str | None = None,
@@ -113,9 +128,10 @@ def compare(
     """Plays policies on the same held-out tasks and reward draws.
 
     Args:
-        study: A table; or a study, from `study_of_problem` or `study_of_table`.
+        study: A file, a data frame or a table; or a study, as from `study_of_problem`.
         policies: Names from the catalogue; by default those that suit and finish in minutes.
             `gittins` and `thompson` each bring the same rule on a simple prior with them.
+        columns: The roles of the columns of a file or a frame.
         horizon: Rounds per run: by default 1,000, or 10 exact trials.
         runs: Runs per policy and fold.
         goal: "total" counts every reward; "best", the default for exact trials, only the arm kept.
@@ -131,6 +147,10 @@ def compare(
     """
     check_size(_HORIZON if horizon is None else horizon, runs, batch_size)
     custom, parts, chosen = custom or {}, [], []
+    if not isinstance(study, Study):
+        study = as_table(study, columns)
+    elif columns is not None:
+        raise InputError("`columns` is for a file or a data frame, not for a study")
     for fold, part in enumerate(_studies(study, folds, seed, model, progress, options)):
         if not part.can_be_played:
             raise InputError("nothing is held out to compare on: `test_fraction` must be above 0")
@@ -171,7 +191,12 @@ def compare(
     results = {name: Results.joined([part[name] for part in parts]) for name in parts[0]}
     judged = {name: runs.kept() for name, runs in results.items()} if aim == "best" else results
     simple = [name for name in names if not POLICIES[name].is_learned]
-    return Comparison(results, list(dict.fromkeys(chosen)), recommend(judged, simple, custom), aim)
+    advice = recommend(judged, simple, custom)
+    if not len(part.history):
+        advice = advice.replace("learned prior", "contextual prior")
+    heading = "" if isinstance(study, Study) else "".join(study.notes[:1])
+    notes = [note for note in dict.fromkeys(chosen) if note != heading]
+    return Comparison(results, notes, advice, aim, heading)
 
 
 def _studies(
@@ -190,6 +215,8 @@ def _studies(
         return
     if folds is not None and (clash := options.keys() & {"split", "test_fraction"}):
         raise InputError(f"`folds` and `{min(clash)}` exclude each other")
+    if (contexts := options.pop("contexts", None)) is not None:  # Folds are of its items.
+        source = with_contexts(source, contexts)
     splits = [options.get("split")] if folds is None else folds_of(source, folds, seed)
     for split in splits:
         own: TableOptions = {**options, "split": split}

@@ -8,6 +8,9 @@ import numpy as np
 from jaxbandits.core.history import History, ItemHistory
 from jaxbandits.core.prior import Prior
 from jaxbandits.core.progress import ProgressFactory, all_silent
+from jaxbandits.data.columns import Columns
+from jaxbandits.data.reading import as_table
+from jaxbandits.data.sources import Source
 from jaxbandits.priors.catalog import BEST
 from jaxbandits.priors.recipe import Fitted, PriorRecipe
 from jaxbandits.storage.model import Model
@@ -20,9 +23,10 @@ _EXAMPLE_TASKS, _EXAMPLE_ITEMS = 40, 240
 
 
 def fit(
-    table: Table,
+    table: Table | Source,
     kind: str | PriorRecipe = BEST.name,
     *,
+    columns: Columns | None = None,
     seed: int = 0,
     horizon: int | None = None,
     train_steps: int | None = None,
@@ -32,8 +36,9 @@ def fit(
     """Learns a prior from every row of a table: `study_of_table`, then `train_model`.
 
     Args:
-        table: From `read_table` or a table's `from_arrays`.
+        table: A file, a data frame, or a table that is already read.
         kind: A prior by name, or your own recipe; by default the best for this table.
+        columns: The roles of the columns of a file or a frame.
         seed: For training.
         horizon: The pulls that a task will get, if known. The default is chosen for these.
         train_steps: Replaces the most gradient steps that a network takes.
@@ -41,7 +46,7 @@ def fit(
         options: As `study_of_table` takes them, such as `minimize` and `noise_std`.
     """
     options.setdefault("test_fraction", 0.0)
-    study = study_of_table(table, seed=seed, progress=progress, **options)
+    study = study_of_table(as_table(table, columns), seed=seed, progress=progress, **options)
     return train_model(
         study, kind, seed=seed, horizon=horizon, train_steps=train_steps, progress=progress
     )
