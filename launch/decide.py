@@ -8,6 +8,7 @@ Examples:
   jaxbandits decide --prior=prior.safetensors --log=log.csv --horizon=200
   jaxbandits decide --prior=prior.safetensors --log=log.csv --candidates=new.csv --batch_size=1000
   jaxbandits decide --prior=prior.safetensors --log=log.csv --goal=best --noise_std=0
+  jaxbandits decide --prior=prior.safetensors --log=log.csv --visitors=today.csv --propensities
 """
 
 import sys
@@ -31,6 +32,7 @@ _ROLES = (
     "squares",
     "text",
     "time",
+    "context",
 )
 
 FLAGS = flags.FlagValues()
@@ -38,6 +40,8 @@ _INTO = runner.Into(flag_values=FLAGS)
 flags.DEFINE_string("prior", None, "A file from `jaxbandits train`.", **_INTO)
 flags.DEFINE_string("log", None, "The pulls so far; leave it out before the first.", **_INTO)
 flags.DEFINE_string("candidates", None, "The arms on offer, with their features.", **_INTO)
+flags.DEFINE_string("visitors", None, "A row per visitor, each of whom gets an arm.", **_INTO)
+flags.DEFINE_alias("contexts", "visitors", **_INTO)
 flags.DEFINE_integer("horizon", None, "The pulls expected in all, if known.", **_INTO)
 flags.DEFINE_integer("batch_size", 1, "The pulls to assign now.", lower_bound=1, **_INTO)
 flags.DEFINE_integer("top_k", None, "Choose this many different arms instead.", **_INTO)
@@ -92,7 +96,7 @@ def _job() -> None:
         raise InputError("--prior is required: a file from `jaxbandits train`")
     if FLAGS.propensities and FLAGS.rule == "gittins":
         raise InputError("--propensities needs a randomised rule, and gittins is not one")
-    inputs = (FLAGS.prior, FLAGS.log, FLAGS.candidates, FLAGS.task_features)
+    inputs = (FLAGS.prior, FLAGS.log, FLAGS.candidates, FLAGS.visitors, FLAGS.task_features)
     out = FLAGS.out and runner.check_writable(FLAGS.out, folder=False, inputs=inputs)
     machines.keep_compilations()
     bandit = jb.Bandit(
@@ -108,6 +112,7 @@ def _job() -> None:
         bandit,
         log_file=FLAGS.log,
         candidates=FLAGS.candidates,
+        visitors=FLAGS.visitors,
         columns=study_flags.columns(FLAGS, _ROLES),
         task=FLAGS.task,
         task_features=FLAGS.task_features,

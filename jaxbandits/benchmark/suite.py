@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbandits.benchmark import floors, models, policies, practice, rivals, targets
+from jaxbandits.benchmark import floors, models, policies, practice, rivals, targets, visitors
 from jaxbandits.benchmark.timing import Case, Timing, isolated, size_of, with_peak_memory
 from jaxbandits.core.compilation import on_cpu
 from jaxbandits.core.errors import InputError
@@ -26,6 +26,7 @@ SECTIONS: dict[str, Callable[[Path], list[Case]]] = {
     "scaling": policies.scaling_cases,
     "rivals": rivals.cases,
     "practice": practice.cases,
+    "visitors": visitors.cases,
     "accelerator": rivals.accelerator_cases,
 }
 _KERNELS = {
@@ -40,7 +41,7 @@ _KERNELS = {
     ),
     models.ON_ITEMS: ("psar", "gittins", "thompson", "beta_ts"),
 }
-_RIVAL_PACKAGES = {"torch", "pymab", "xbandits", "mabwiser"}
+_RIVAL_PACKAGES = {"torch", "pymab", "xbandits", "mabwiser", "vowpalwabbit"}
 
 
 @dataclasses.dataclass
@@ -66,19 +67,26 @@ class Report:
 
 
 def benchmark(
-    sections: Collection[str] | None = None, progress: ProgressFactory = all_silent
+    sections: Collection[str] | None = None,
+    progress: ProgressFactory = all_silent,
+    data: Path | None = None,
 ) -> Report:
-    """Runs these `SECTIONS`, by default all that suit the machine. Most need "training" too."""
+    """Runs these `SECTIONS`, by default all that suit the machine. Most need "training" too.
+
+    With `data`, a folder that holds visitors/, "visitors" also plays its labelled tables.
+    """
     if unknown := set(sections or ()) - set(SECTIONS):
         raise InputError(f"unknown section {unknown.pop()!r}: choose from {', '.join(SECTIONS)}")
     # This process leaves the accelerator to those that it starts.
     is_cpu, started = isolated(on_cpu), time.perf_counter()
     chosen = set(sections or [name for name in SECTIONS if name != "accelerator" or not is_cpu])
-    chosen |= {"training"} if chosen - {"scaling"} else set()
+    chosen |= {"training"} if chosen - {"scaling", "visitors"} else set()
     report = Report({}, {}, [], _machine())
     with tempfile.TemporaryDirectory() as name:
         for section in (section for section in SECTIONS if section in chosen):
-            _run_section(report, section, SECTIONS[section](Path(name)), progress)
+            cases = SECTIONS[section](Path(name))
+            cases += visitors.table_cases(data) if data and section == "visitors" else []
+            _run_section(report, section, cases, progress)
         derived = {
             "floors": _floors(Path(name), report.measured.get("policies", {})),
             "speed_ups": targets.speed_up_rows(report.measured.get("rivals", {}), is_cpu),

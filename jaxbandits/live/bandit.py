@@ -17,17 +17,20 @@ from jaxbandits.core.policy import Arms, State
 from jaxbandits.evaluation.tables import TableRows
 from jaxbandits.live import beliefs, checks, saved
 from jaxbandits.live.chooser import Chooser
+from jaxbandits.live.contexts import Contexts, Many
 from jaxbandits.live.ledger import Ledger
 from jaxbandits.live.options import Options, Span, checked, in_days, live_model
 from jaxbandits.live.pulls import FAILED
 from jaxbandits.live.roster import Items, Name, Record, Roster, name_list
 from jaxbandits.live.shares import LOG
+from jaxbandits.live.slates import UNIFORM_SHARE, Slates, slate_shares, slates_from
 from jaxbandits.live.steps import Snapshot
+from jaxbandits.live.visitor_chooser import VisitorChooser
+from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.rules.base import Rule
 from jaxbandits.storage.model import Model
 from jaxbandits.storage.model_file import load_model
 
-_UNIFORM_SHARE = 0.01
 Names = Iterable[Name]
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -61,6 +64,8 @@ class Bandit:
     A chosen pull is pending until its reward is reported, so choices made before any reward
     returns still explore. Methods that take `available` choose among those names only.
     Arms are compared within periods, by the rewards' times or else by the order of the calls.
+    If the model was trained with contexts, choices and rewards need the visitor's `context`, a
+    mapping from those columns to values; periods are then not used.
     Threads may share a bandit. Copies and pickles are independent, and can `merge` later.
 
     Attributes:
@@ -102,6 +107,8 @@ class Bandit:
         self._roster = Roster(self.model.encoding)
         self._ledger = Ledger(self.model, self.half_life, self._roster)
         self._chooser = Chooser(self.model, self._options, self._ledger)
+        self._by_visitor = isinstance(self.model.prior, ContextualPrior)
+        self._visitors = VisitorChooser(self._chooser, self._ledger, horizon)
         self._lock = threading.RLock()
         self._offer: list[str] | None = None
         self.add_items(items)
@@ -152,6 +159,10 @@ class Bandit:
         """The pure state behind the next choice, in the prior's standard unit."""
         roster, pending = self._roster, self._ledger.pulls.pending.astype(np.float32)
         available = self._chooser.contenders(roster.offered(None), must_answer=True)
+        if self._by_visitor:
+            return self._visitors.afresh(0, available).replace(
+                pending=pending if pending.any() else None
+            )
         arms = Arms(roster.features, available, roster.about)  # type: ignore[arg-type]
         snapshot, waiting = jax.device_put((Snapshot(arms, self._ledger.sums()), pending))
         return snapshot.state(self.policy).replace(pending=waiting if pending.any() else None)
@@ -169,8 +180,10 @@ class Bandit:
 
     # Choosing
 
-    def choose(self, available: Names | None = None) -> str:
+    def choose(self, available: Names | None = None, *, context: Record | None = None) -> str:
         """The arm to pull next."""
+        if self._by_visitor or context is not None:
+            return self.choose_top(1, available, context=context)[0]
         check_not_forked()
         offer = None if available is None else list(map(str, name_list(available)))
         with self._lock:
@@ -182,23 +195,134 @@ class Bandit:
             return self._roster.names[self._chooser.choose(self._roster.offered(offer))]
 
     @_alone
-    def choose_top(self, count: int, available: Names | None = None) -> list[str]:
+    def choose_top(
+        self, count: int, available: Names | None = None, *, context: Record | None = None
+    ) -> list[str]:
         """`count` different arms to pull together, first choice first.
 
         There are fewer, here and in a batch, if fewer are left for exact trials.
         """
-        return list(self._named(self._chooser.top(count, self._roster.offered(available))))
+        offered, contexts = self._roster.offered(available), self._one(context)
+        count = checks.top_count(count, offered)
+        if contexts is None:
+            return list(self._named(self._chooser.top(count, offered)))
+        return self._names(self._visitors.ranked(contexts, offered, count))[0].tolist()
+
+    @_alone
+    def choose_top_with_propensities(
+        self, count: int, available: Names | None = None, *, context: Record | None = None
+    ) -> tuple[list[str], dict[str, float]]:
+        """`count` arms from Thompson sampling, and every arm's exact chance of being among them."""
+        contexts, offered = self._one(context), self._roster.offered(available)
+        ((best, offered),) = self._best(contexts, offered, checks.top_count(count, offered))
+        slates = slates_from(np.random.default_rng(self._chooser.seed()), best, offered)
+        shares = slate_shares(best, offered)[0].sum(axis=0).clip(max=1).tolist()
+        arms = self._names(self._chooser.begun(slates.arms))[0].tolist()
+        return arms, dict(zip(self.arms, shares, strict=True))
+
+    def choose_each(self, visitors: Many | int, available: Names | None = None) -> list[str]:
+        """An arm for each of many visitors: see `choose_slates`."""
+        return self.choose_slates(visitors, 1, available).arms[:, 0].tolist()
+
+    @_alone
+    def choose_slates(
+        self,
+        visitors: Many | int,
+        count: int = 1,
+        available: Names | None = None,
+        *,
+        propensities: bool = False,
+    ) -> Slates:
+        """`count` different arms for each of many visitors, far faster than one by one.
+
+        Args:
+            visitors: A file, a data frame, values by column or a list of contexts; or, for a
+                model without contexts, their number.
+            count: The places that each visitor is shown.
+            available: The arms to choose among.
+            propensities: Draws by Thompson sampling, and gives exact probabilities. Else NaN.
+        """
+        is_number = isinstance(visitors, int | np.integer)
+        contexts, offered = (
+            self._many(None if is_number else visitors),
+            self._roster.offered(available),
+        )  # type: ignore[arg-type]
+        size, count = (
+            None if contexts is not None else checks.batch_size(visitors),
+            checks.top_count(count, offered),
+        )  # type: ignore[arg-type]
+        if propensities:
+            random = np.random.default_rng(self._chooser.seed())
+            parts = [
+                slates_from(random, *part, size) for part in self._best(contexts, offered, count)
+            ]
+            slates = Slates(*map(np.concatenate, zip(Slates.empty(count), *parts, strict=True)))
+            return slates._replace(arms=self._names(self._chooser.begun(slates.arms)))
+        self._refuse_exact_trials(offered)
+        if contexts is None:
+            arms = self._chooser.slates(int(size or 0), count, offered)
+        else:
+            arms = self._visitors.ranked(contexts, offered, count)
+        return Slates(self._names(arms), *np.full((2, *arms.shape), np.nan))
+
+    @_alone
+    def probabilities(
+        self, visitors: Many | None = None, available: Names | None = None
+    ) -> dict[str, np.ndarray]:
+        """By arm, its propensity for each visitor, `[N]`; without contexts, `[1]`. None is pulled."""
+        parts = self._best(self._many(visitors), self._roster.offered(available), 1)
+        shares = [np.zeros((0, len(self._roster))), *(slate_shares(*part)[:, 0] for part in parts)]
+        return dict(zip(self.arms, np.concatenate(shares).T, strict=True))
+
+    def _best(
+        self, contexts: Contexts | None, offered: np.ndarray, count: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The arguments of `slate_shares`, for a few visitors at a time."""
+        self._refuse_exact_trials(offered)
+        chooser = self._chooser
+        offered = chooser.contenders(offered, True, count)
+        if contexts is not None:
+            yield from ((best, offered) for best in self._visitors.best(contexts, offered, count))
+            return
+        snapshot, seed = chooser.padded(offered, self._ledger.sums()), chooser.seed(stream=1)
+        yield beliefs.best_arms(seed, chooser.rule.prior, snapshot, count)[None], offered
+
+    def _refuse_exact_trials(self, offered: np.ndarray) -> None:
+        if self._chooser.untried(offered) is not None:
+            raise InputError(
+                "`propensities` and `visitors` would repeat exact trials: give the `goal` total"
+            )
+
+    def _many(self, visitors: Many | None) -> Contexts | None:
+        """The visitors, who are given if, and only if, the model takes contexts."""
+        encoder = self.model.encoding.visitors
+        if visitors is None and self._by_visitor:
+            raise InputError(f"the prior needs a visitor's context, such as {encoder.names[0]!r}")
+        if visitors is not None and not self._by_visitor:
+            raise InputError("the prior takes no context: train it with `columns.context`")
+        return None if visitors is None else Contexts.of(encoder, visitors)
+
+    def _one(self, context: Record | None) -> Contexts | None:
+        return self._many(None if context is None else [context])
+
+    def _names(self, arms: np.ndarray) -> np.ndarray:
+        return np.array(self._roster.names, object)[arms]
 
     @_alone
     def choose_batch(self, size: int, available: Names | None = None) -> dict[str, int]:
         """How many of the next `size` pulls each arm gets; arms that get none are left out."""
-        offered = self._roster.offered(available)
+        offered, _ = self._roster.offered(available), self._many(None)
         return self._named(self._chooser.batch(checks.batch_size(size), offered))
 
-    def choose_with_propensity(self, available: Names | None = None) -> Choice:
+    def choose_with_propensity(
+        self, available: Names | None = None, *, context: Record | None = None
+    ) -> Choice:
         """An arm drawn at random, as `choose_batch_with_propensities` draws each of its own."""
-        pulls, propensities = self.choose_batch_with_propensities(1, available)
-        (arm,) = pulls
+        (arm,), propensities = (
+            self.choose_batch_with_propensities(1, available)
+            if context is None
+            else self.choose_top_with_propensities(1, available, context=context)
+        )
         return Choice(arm, propensities[arm])
 
     @_alone
@@ -211,11 +335,10 @@ class Bandit:
         that none is impossible. The propensities are therefore exact, not estimates.
         """
         size, offered = checks.batch_size(size), self._roster.offered(available)
-        if self._chooser.untried(offered) is not None:
-            raise InputError("`propensities` would repeat exact trials: give the `goal` total")
+        self._refuse_exact_trials(offered)
         offered = self._chooser.contenders(offered, must_answer=True)
         best = self._beliefs(offered, is_urgent=False).best
-        shares = (1 - _UNIFORM_SHARE) * best / best.sum() + _UNIFORM_SHARE * offered / offered.sum()
+        shares = (1 - UNIFORM_SHARE) * best / best.sum() + UNIFORM_SHARE * offered / offered.sum()
         pulls = self._named(self._chooser.drawn(size, shares))
         return pulls, dict(zip(self.arms, shares.tolist(), strict=True))
 
@@ -230,16 +353,31 @@ class Bandit:
     # Reporting
 
     @_alone
-    def update(self, arm: Name, reward: float, *, time: checks.Time | None = None) -> None:
+    def update(
+        self,
+        arm: Name,
+        reward: float,
+        *,
+        context: Record | None = None,
+        time: checks.Time | None = None,
+    ) -> None:
         """Reports one reward. It may be late, out of order, or for a pull chosen elsewhere."""
         standard = checks.ordinary_reward(self.model.encoding, reward)
         if standard is None or (time is None and self.half_life is not None):
-            self.update_totals(
-                [arm], [reward], [1], times=None if time is None else np.array([time])
+            times, contexts = (
+                None if time is None else np.array([time]),
+                None if context is None else [context],
             )
+            self.update_totals([arm], [reward], [1], contexts=contexts, times=times)
         else:
             when = None if time is None else checks.one_time(time, arm)
-            self._ledger.add_one(self._roster.position(arm), standard, when)
+            visitor = self._one(context)
+            self._ledger.add_one(
+                self._roster.position(arm),
+                standard,
+                when,
+                None if visitor is None else visitor[:][0],
+            )
 
     @_alone
     def update_totals(
@@ -248,6 +386,7 @@ class Bandit:
         totals: ArrayLike,
         trials: ArrayLike,
         *,
+        contexts: Many | None = None,
         times: ArrayLike | None = None,
         orders: ArrayLike | None = None,
         squares: ArrayLike | None = None,
@@ -264,7 +403,10 @@ class Bandit:
         )
         if self.half_life is not None and times is None:
             raise InputError("with a `half_life`, every reward needs its time")
-        self._ledger.add(positions, reports, None if times is None else checks.times(times, names))
+        if (visitors := self._many(contexts)) is not None and len(visitors) != len(names):
+            raise InputError(f"there are {len(visitors):,} contexts for {len(names):,} rows")
+        times = None if times is None else checks.times(times, names)
+        self._ledger.add(positions, reports, times, visitors)
         self.penalties += penalties
 
     @_alone
@@ -306,6 +448,7 @@ class Bandit:
         available: Names | None = None,
         level: float = 0.9,
         *,
+        context: Record | None = None,
         control: Name | None = None,
         tolerance: float | None = None,
     ) -> TableRows:
@@ -316,6 +459,7 @@ class Bandit:
         Args:
             available: The arms to compare; by default all.
             level: Of the intervals.
+            context: The visitor whose means these are, if the model takes contexts.
             control: Adds each arm's relative lift over this one, with an interval.
             tolerance: The relative loss that you accept. Adds the verdict: to stop, or go on.
         """
@@ -324,17 +468,21 @@ class Bandit:
                 raise InputError(f"`{name}` must be between 0 and 1, not {share}")
         offered, encoding = self._roster.offered(available), self.model.encoding
         against = None if control is None else (self._roster.position(control), encoding.unit)
-        believed = self._beliefs(self._chooser.contenders(offered, False), True, level, against)
+        believed = self._beliefs(
+            self._chooser.contenders(offered, False), True, level, against, context
+        )
         rows = beliefs.belief_rows(self.arms, self._ledger.pulls, believed, encoding)
         rows = [row for row, is_offered in zip(rows, offered, strict=True) if is_offered]
         decided = {} if tolerance is None else {"verdict": beliefs.verdict(rows, tolerance)}
         return TableRows(row | decided for row in rows)
 
     @_alone
-    def recommend(self, available: Names | None = None) -> str:
+    def recommend(self, available: Names | None = None, *, context: Record | None = None) -> str:
         """The arm to keep if the trials ended now: of those tried, the one expected to be best."""
         contenders = self._chooser.contenders(self._roster.offered(available), must_answer=False)
-        return self._roster.names[self._beliefs(contenders, is_urgent=True).standing.argmax()]
+        return self._roster.names[
+            self._beliefs(contenders, True, context=context).standing.argmax()
+        ]
 
     def _beliefs(
         self,
@@ -342,9 +490,14 @@ class Bandit:
         is_urgent: bool,
         level: float = 0.9,
         control: beliefs.Control | None = None,
+        context: Record | None = None,
     ) -> beliefs.Beliefs:
-        chooser = self._chooser
-        snapshot = chooser.padded(contenders, self._ledger.sums(is_urgent))
+        chooser, visitor = self._chooser, self._one(context)
+        snapshot = (
+            chooser.padded(contenders, self._ledger.sums(is_urgent))
+            if visitor is None
+            else self._visitors.conditioned(contenders, visitor[:][0])
+        )
         seed, prior, has_gains = chooser.seed(stream=1), chooser.rule.prior, self.goal == "best"
         return beliefs.beliefs(seed, prior, snapshot, len(contenders), level, has_gains, control)
 

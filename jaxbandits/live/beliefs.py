@@ -14,6 +14,7 @@ from jaxbandits.data.encoding import Encoding
 from jaxbandits.evaluation.reports import Row
 from jaxbandits.live.pulls import Pulls
 from jaxbandits.live.steps import Snapshot, key_of
+from jaxbandits.live.visitor_chooser import Conditioned
 from jaxbandits.rules.search import kept_arm_scores, trial_gains
 from jaxbandits.rules.thompson import Thompson
 
@@ -53,7 +54,7 @@ class Beliefs(NamedTuple):
 def beliefs(
     seed: np.ndarray,
     prior: Prior,
-    snapshot: Snapshot,
+    snapshot: Snapshot | Conditioned,
     arms: int,
     level: float,
     has_gains: bool,
@@ -73,7 +74,7 @@ def beliefs(
 
 @partial(jax.jit, static_argnames=("level", "has_gains"))
 def _beliefs(
-    seed: jax.Array, prior: Prior, snapshot: Snapshot, level: float, has_gains: bool
+    seed: jax.Array, prior: Prior, snapshot: Snapshot | Conditioned, level: float, has_gains: bool
 ) -> tuple[list[jax.Array], jax.Array]:
     state = snapshot.state(Thompson(prior))
     samples = prior.draw(key_of(seed), state, DRAWS)
@@ -95,6 +96,15 @@ def _beliefs(
         is_known = isinstance(prior.likelihood, ExactTrials) & (state.evidence.count > 0)
         columns.append(jnp.where(state.arms.available & ~is_known, trial_gains(prior, state), 0))
     return columns, samples
+
+
+def best_arms(seed: np.ndarray, prior: Prior, snapshot: Snapshot, count: int) -> np.ndarray:
+    """The `count` best available arms in each of the posterior's draws, `[DRAWS, count]`."""
+    samples = np.where(
+        snapshot.arms.available, _beliefs(seed, prior, snapshot, 0.9, False)[1], -np.inf
+    )
+    tickets = np.random.default_rng(seed).random(samples.shape, np.float32)
+    return np.lexsort((tickets, -samples))[:, :count]
 
 
 def belief_rows(names: list[str], pulls: Pulls, believed: Beliefs, encoding: Encoding) -> list[Row]:

@@ -84,6 +84,13 @@ def batch_size(size: int) -> int:
     return int(size)
 
 
+def top_count(count: int, offered: np.ndarray) -> int:
+    """The count, if so many different arms can be chosen among those `offered`, `[K]`."""
+    if not 1 <= count <= offered.sum() or count % 1:
+        raise InputError(f"cannot choose the top {count} of {offered.sum()} available arms")
+    return int(count)
+
+
 def counts(what: str, values: ArrayLike, names: Sequence[object]) -> np.ndarray:
     """`numbers` that are whole, and not negative."""
     column = numbers(what, values, names)

@@ -87,8 +87,6 @@ class Chooser:
 
     def top(self, count: int, offered: np.ndarray) -> dict[int, float]:
         """One pull each of `count` arms, or of all that are left to try; first choice first."""
-        if not 1 <= count <= offered.sum() or count % 1:
-            raise InputError(f"cannot choose the top {count} of {offered.sum()} available arms")
         if self._is_once:
             return self.batch(count, offered)
         offer = [self.contenders(offered, True, count), self._ledger.pulls.pending]
@@ -115,6 +113,19 @@ class Chooser:
         pulls, random = np.zeros(len(shares)), np.random.default_rng(self.seed())
         pulls[shares > 0] = random.multinomial(size, shares[shares > 0])
         return self._start({arm: pulls[arm] for arm in np.flatnonzero(pulls).tolist()})
+
+    def begun(self, arms: np.ndarray) -> np.ndarray:
+        """These arms, of any shape, once a pull of each has begun."""
+        counts = np.bincount(arms.ravel())
+        self._start({arm: counts[arm] for arm in np.flatnonzero(counts).tolist()})
+        return arms
+
+    def slates(self, size: int, count: int, offered: np.ndarray) -> np.ndarray:
+        """`top` for each of `size` visitors of whom nothing is known, `[size, count]`."""
+        if count > 1:
+            return np.array([list(self.top(count, offered)) for _ in range(size)], int)
+        pulls, random = self.batch(size, offered), np.random.default_rng(self.seed())
+        return random.permutation(np.repeat(list(pulls), np.int64(list(pulls.values()))))[:, None]
 
     def untried(self, offered: np.ndarray) -> int | None:
         """How many arms are left to try, or None if trials may be repeated."""

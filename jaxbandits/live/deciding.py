@@ -9,6 +9,7 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.formats import Source
 from jaxbandits.live import log
+from jaxbandits.live.assigning import Assignments, assign
 from jaxbandits.live.bandit import Bandit
 from jaxbandits.live.chooser import ALL_TRIED
 from jaxbandits.live.decision import Decision
@@ -21,6 +22,7 @@ def decide(
     *,
     log_file: Source | None = None,
     candidates: Source | None = None,
+    visitors: Source | None = None,
     columns: Columns | None = None,
     task: Name | None = None,
     task_features: Source | Record | None = None,
@@ -30,7 +32,7 @@ def decide(
     conversion_window: float | None = None,
     control: Name | None = None,
     tolerance: float | None = None,
-) -> Decision:
+) -> Decision | Assignments:
     """Reads files or frames into a bandit, and chooses.
 
     Args:
@@ -39,18 +41,23 @@ def decide(
             earlier reading of that file or, for a frame, the frame that was read before. The
             log is the record of pulls, so those chosen here are pending only once it has them.
         candidates: The arms on offer, with their features. By default all that are known.
+        visitors: A row for each, with any contexts. Each gets its own arm, or its own `top` arms.
         columns: Names that differ from the training table's; an empty name drops the role.
         task: The one task to read, from a log of several.
         task_features: This task's values by column, or a table that has its row.
         batch_size: The pulls to assign.
         top: Chooses this many different arms instead.
-        propensities: Draws at random, and gives each arm's probability.
+        propensities: Draws at random, and gives each arm's probability of being chosen.
         conversion_window: An empty reward is 0 once it is this old. All younger rows are pending.
         control: See `Bandit.summary`.
         tolerance: Likewise.
     """
-    if top is not None and (propensities or batch_size != 1):
-        raise InputError("`top` cannot be combined with `batch_size` or `propensities`")
+    if batch_size != 1 and (top is not None or visitors is not None):
+        raise InputError("`top` and `visitors` cannot be combined with `batch_size`")
+    if visitors is not None and (control is not None or tolerance is not None):
+        raise InputError("`control` and `tolerance` are for a test of arms, not for `visitors`")
+    if visitors is None and bandit.model.encoding.visitors.names:
+        raise InputError("the prior decides for each visitor: list them with `visitors`")
     columns, task = columns or Columns(), None if task is None else str(task)
     notes, offered = list[str](), None
     if isinstance(task_features, Mapping):
@@ -71,6 +78,10 @@ def decide(
         raise InputError("there are no items to choose from: list them with `candidates`")
     if bandit.lacks_task_features:
         notes.append("No task features were given, so the prior is that of the average task.")
+    if visitors is not None:
+        assigned = assign(bandit, visitors, offered, top, propensities, notes)
+        _leave_to_the_log(bandit, assigned.pulls, log_file)
+        return assigned
 
     rows = bandit.summary(offered, control=control, tolerance=tolerance)
     pulls, shares = _next_pulls(bandit, offered, batch_size, top, propensities)
@@ -78,8 +89,7 @@ def decide(
         notes.append(
             "No arm is left to try after these." if pulls else f"{ALL_TRIED.capitalize()}."
         )
-    for arm, count in pulls.items() if log_file is not None else ():
-        bandit.cancel(arm, count)
+    _leave_to_the_log(bandit, pulls, log_file)
     place = {arm: index for index, arm in enumerate(pulls)}
     ordered = [
         {
@@ -96,12 +106,20 @@ def decide(
     return Decision(rule, pulls, ordered, not_offered, notes)
 
 
+def _leave_to_the_log(bandit: Bandit, pulls: dict[str, int], log_file: Source | None) -> None:
+    for arm, count in pulls.items() if log_file is not None else ():
+        bandit.cancel(arm, count)
+
+
 def _next_pulls(
     bandit: Bandit, offered: list[str] | None, size: int, top: int | None, propensities: bool
 ) -> tuple[dict[str, int], dict[str, float]]:
     """The pulls, most first, and any propensities."""
     shares: dict[str, float] = {}
-    if propensities:
+    if propensities and top is not None:
+        arms, shares = bandit.choose_top_with_propensities(top, offered)
+        pulls = dict.fromkeys(arms, 1)
+    elif propensities:
         pulls, shares = bandit.choose_batch_with_propensities(size, offered)
     elif bandit.is_exhausted(offered):
         pulls = {}

@@ -10,18 +10,24 @@ import numpy as np
 from jaxbandits.core.evidence import Seen
 from jaxbandits.core.likelihoods.base import Reports
 from jaxbandits.core.periods import Levels, find_levels
+from jaxbandits.live.contexts import Contexts
 from jaxbandits.live.periods import TICK, Periods
 from jaxbandits.live.pulls import ANSWERED, FAILED, OPENED, UNMATCHED, Pulls
 from jaxbandits.live.roster import Record, Roster
 from jaxbandits.live.shares import Share, latest_of, pending_of
 from jaxbandits.live.tally import Tally
+from jaxbandits.priors.contextual.moments import Moments
+from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.storage.model import Model
 
 _REFIT_AFTER = 50, 0.05  # New rewards: at least this many, and this share of all.
 _MOST_WAITING = 4096
 _ROWS_AT_ONCE = 2**18  # Periods take many temporary arrays.
 _REWARDS_PER_REBUILD = 500  # So that rounding errors in a followed state cannot add up.
+_FADE_PER_REBUILD = 0.05  # Of a half-life.
 NO_NEWS = 0, np.nan
+Visit = tuple[int, float, np.ndarray]
+"""An arm, its reward and the visitor `[X]`."""
 
 
 class Ledger:
@@ -36,18 +42,22 @@ class Ledger:
     def __init__(self, model: Model, half_life: float | None, roster: Roster) -> None:
         self._assumed, self._rewards = jax.device_get((model.prior.likelihood, model.likelihood))
         self._half_life, self.roster, self.pulls = half_life, roster, Pulls(len(roster))
+        self._basis = model.prior.basis if isinstance(model.prior, ContextualPrior) else None
         self._own, self._others = self._blank(), self._blank()
         self._writer, self._born, self._copies = uuid.uuid4().hex, time.time(), 0
         self._shares: list[Share] = []
         self._has_shared = False
         self._waiting: list[tuple[int, float, float]] = []
+        self._visitors: list[np.ndarray] = []
+        self._visits: list[Visit] | None = None
+        self._rebuilt = 0, 0.0
         self._now, self._reported = 0.0, set[int]()
         self._levels: Levels | None = None
         self._unread, self._fitted, self.version = 0.0, 0.0, 0
         self._last_reward: tuple[int, float] | None = None
 
     def _blank(self) -> Tally:
-        return Tally(self._assumed, self._half_life, len(self.roster))
+        return Tally(self._assumed, self._half_life, len(self.roster), self._basis)
 
     def make_room(self) -> None:
         """For any arms that have joined the roster."""
@@ -70,19 +80,46 @@ class Ledger:
         is_next = version + 1 == self.version and self.version % _REWARDS_PER_REBUILD
         return self._last_reward if is_plain and is_next else None
 
+    def take_visits(self) -> list[Visit] | None:
+        """The single rewards that are all the news since the last call, or None to use `moments`."""
+        visits, self._visits, (version, then) = self._visits, [], self._rebuilt
+        has_faded = self._half_life and self._now - then > _FADE_PER_REBUILD * self._half_life
+        if visits is None or has_faded or self.version - version > _REWARDS_PER_REBUILD:
+            self._rebuilt, visits = (self.version, self._now), None
+        return visits
+
+    def moments(self) -> Moments:
+        """Of all the rewards with their visitors. No moving level is taken out of these."""
+        self._catch_up()
+        assert self._own.moments and self._others.moments
+        return Moments(*map(np.add, self._own.moments, self._others.moments))
+
     def _is_refit_due(self) -> bool:
         return self._unread > max(_REFIT_AFTER[0], _REFIT_AFTER[1] * self._fitted)
 
-    def add_one(self, arm: int, reward: float, when: float | None) -> None:
+    def add_one(
+        self, arm: int, reward: float, when: float | None, visitor: np.ndarray | None = None
+    ) -> None:
         """One reward. It waits to be added up with others, which is far quicker."""
         self._waiting.append((arm, reward, self._time_of([arm], when)))
         self.pulls.end(arm, 1, ANSWERED)
+        visits = self._visits
         self._changed(1)
         self._last_reward = arm, reward
+        if visitor is not None:
+            self._visitors.append(visitor)
+            if visits is not None and len(visits) < _REWARDS_PER_REBUILD:
+                self._visits = [*visits, (arm, reward, visitor)]
         if len(self._waiting) > _MOST_WAITING:
             self._add_waiting()
 
-    def add(self, arms: np.ndarray, reports: Reports, times: np.ndarray | None) -> None:
+    def add(
+        self,
+        arms: np.ndarray,
+        reports: Reports,
+        times: np.ndarray | None,
+        visitors: Contexts | None = None,
+    ) -> None:
         """Rows of rewards, each `[N]`."""
         counts = np.bincount(arms, reports.trials)
         answering = np.flatnonzero(counts).tolist()
@@ -90,7 +127,9 @@ class Ledger:
         times = np.broadcast_to(now if times is None else times, arms.shape)
         for start in range(0, len(arms), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            self._own.add(arms[rows], reports.take(rows), times[rows])
+            self._own.add(
+                arms[rows], reports.take(rows), times[rows], visitors and visitors.part(rows)
+            )
         for arm in answering:
             self.pulls.end(arm, counts[arm], ANSWERED)
         self._changed(counts.sum())
@@ -106,22 +145,26 @@ class Ledger:
 
     def _changed(self, rewards: float) -> None:
         self._unread += rewards
-        self.version, self._last_reward = self.version + 1, None
+        self.version, self._last_reward, self._visits = self.version + 1, None, None
 
     def _add_waiting(self) -> None:
         if self._waiting:
             arms, rewards, times = np.array(self._waiting).T
-            self._own.add(arms.astype(np.int64), Reports(rewards, np.ones(len(arms))), times)
-            self._waiting = []
+            reports = Reports(rewards, np.ones(len(arms)))
+            self._own.add(arms.astype(np.int64), reports, times, np.array(self._visitors))
+            self._waiting, self._visitors = [], []
+
+    def _catch_up(self) -> None:
+        self._add_waiting()
+        self._own.advance(self._others.latest)
+        self._others.advance(self._own.latest)
 
     def sums(self, is_urgent: bool = False) -> np.ndarray:
         """`[2 + S, K]`, with any moving level taken out.
 
         Unless it `is_urgent`, a few rewards can wait before the level is estimated again.
         """
-        self._add_waiting()
-        self._own.advance(self._others.latest)
-        self._others.advance(self._own.latest)
+        self._catch_up()
         sums = self._own.sums + self._others.sums
         if self._is_refit_due() or (is_urgent and self._unread):
             before, self._levels = self._levels, self._find_levels(sums)

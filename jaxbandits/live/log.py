@@ -11,6 +11,7 @@ from jaxbandits.core.likelihoods.bernoulli import Binary
 from jaxbandits.core.likelihoods.revenue import Revenue
 from jaxbandits.data.cells import counted
 from jaxbandits.data.columns import Columns
+from jaxbandits.data.described import read_features
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.data.formats import Source
 from jaxbandits.data.grouping import Labels
@@ -33,6 +34,7 @@ class _Pulls(NamedTuple):
     failed: dict[str, int]
     pending: dict[str, int]
     overdue: dict[str, int]
+    contexts: dict[str, np.ndarray] | None = None
 
 
 def read_candidates(bandit: Bandit, source: Source, overrides: Columns) -> list[str]:
@@ -70,7 +72,7 @@ def read_log(
         if bandit.half_life and columns.time is None:
             raise InputError("`half_life` needs `columns.time`")
         names_arms = (positions_of(sheet.header.values(), bandit.arms) >= 0).any()
-        is_wide = names_arms and not sheet.has(columns.arm)
+        is_wide = names_arms and not sheet.has(columns.arm) and not columns.contexts
         needed = ["task", "time"] + (
             [] if is_wide else ["arm", "reward", "successes", "total", "trials"]
         )
@@ -94,7 +96,13 @@ def read_log(
     del times
     totals, trials, orders, squares = pulls.reports
     bandit.update_totals(
-        pulls.arms, totals, trials, times=pulls.times, orders=orders, squares=squares
+        pulls.arms,
+        totals,
+        trials,
+        contexts=pulls.contexts,
+        times=pulls.times,
+        orders=orders,
+        squares=squares,
     )
     for name, count in pulls.failed.items():
         bandit.fail(name, count)
@@ -159,6 +167,8 @@ def _long_pulls(
         ]
     done, awaited = rows & ~np.isnan(totals), rows & outcomes.awaited
 
+    contexts = read_features(sheet, (), encoding.visitors)
+
     def by_arm(pulls: np.ndarray) -> dict[str, int]:
         return {
             name: int(count)
@@ -173,6 +183,7 @@ def _long_pulls(
         failed=by_arm(trials * (rows & outcomes.failed)),
         pending=by_arm(trials * awaited),
         overdue=by_arm(_overdue(codes, done, awaited, times)),
+        contexts={name: contexts.pop(name)[done] for name in list(contexts)} or None,
     )
 
 

@@ -24,9 +24,15 @@ def expected_columns(encoding: Encoding, overrides: Columns) -> Columns:
         trials = None if overrides.reward and not columns.reward else columns.trials
         columns = replace(columns, reward=None, successes=None, total=None, trials=trials)
     given: dict[str, Any] = {
-        role: name or None for role, name in overrides.named() if role != "features"
+        role: name or None
+        for role, name in overrides.named()
+        if role not in ("features", "context")
     }
-    columns = replace(columns, **given)
+    contexts = tuple(encoding.visitors.names)
+    if overrides.contexts and set(map(folded, overrides.contexts)) != set(map(folded, contexts)):
+        trained = f"the contexts {listed(contexts)}" if contexts else "no contexts"
+        raise InputError(f"`columns.context` must be as in training, which had {trained}")
+    columns = replace(columns, **given, context=contexts or None)
     sums = "successes" if columns.successes else "total" if columns.total else None
     if sums and (overrides.reward or not columns.trials):
         raise InputError(f"{argument(sums)} goes with `columns.trials`, not `columns.reward`")
@@ -44,7 +50,9 @@ def found_columns(
 
     A role that an override names, or drops with an empty name, is left as it is.
     """
-    taken = {folded(name) for role, name in columns.named() if role not in ("group", "context")}
+    if columns.contexts and overrides.arm is None and not sheet.has(columns.arm):
+        columns = replace(columns, arm="arm")  # As `decide` writes it.
+    taken = {folded(name) for role, name in columns.named() if role != "group"}
     taken |= set(map(folded, arms))
     spare = {i: name for i, name in sheet.header.items() if folded(name) not in taken}
 

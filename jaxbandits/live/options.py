@@ -11,9 +11,11 @@ from jaxbandits.core.errors import InputError, check_positive
 from jaxbandits.core.likelihoods.catalog import with_stated_noise
 from jaxbandits.core.likelihoods.exact import ExactTrials
 from jaxbandits.core.prior import Prior
+from jaxbandits.data.features import FeatureEncoder
 from jaxbandits.priors.catalog import PRIORS
+from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.rules.base import Rule
-from jaxbandits.rules.gittins import Gittins, kappa_for
+from jaxbandits.rules.contextual import index_rule
 from jaxbandits.rules.recipe import checked_goal
 from jaxbandits.rules.search import Search
 from jaxbandits.rules.thompson import Thompson
@@ -51,10 +53,17 @@ def live_model(model: Model, noise_std: float | None) -> Model:
         raise InputError(
             f"the prior is for the built-in {model.problem}, whose features have no names"
         )
+    if encoding.visitors.names and not isinstance(model.prior, ContextualPrior):
+        encoding = dataclasses.replace(
+            encoding, visitors=FeatureEncoder()
+        )  # It pools the contexts.
+        model = dataclasses.replace(model, encoding=encoding)
     if noise_std is None:
         return model
     stated = with_stated_noise(encoding.likelihood, noise_std)
     prior = model.prior.assuming(stated.in_unit(encoding.unit))
+    if isinstance(prior, ContextualPrior):
+        prior = prior.replace(noise_std=noise_std / encoding.unit.scale)
     encoding = dataclasses.replace(encoding, likelihood=stated)
     return dataclasses.replace(model, prior=prior, encoding=encoding)
 
@@ -71,6 +80,8 @@ def checked(options: Options, model: Model) -> Options:
         checked_goal(options.goal, model.likelihood),
         model.prior.provides("marginals"),
     )
+    if isinstance(model.prior, ContextualPrior) and (goal == "best" or options.noise_std == 0):
+        raise InputError("with contexts, the `goal` is total and `noise_std` is above 0")
     if goal == "best" and options.rule:
         raise InputError("`rule` is for the `goal` total: the best arm is found by search")
     rule = (
@@ -93,5 +104,5 @@ def rule_of(options: Options, model: Model) -> Rule:
     prior = model.prior
     assert isinstance(prior, Prior)
     if options.rule == "gittins":
-        return jax.device_put(Gittins(prior, None, kappa_for(prior, model.likelihood)))
+        return jax.device_put(index_rule(prior, None, model.likelihood))
     return jax.device_put(Search(prior) if options.rule == "search" else Thompson(prior))

@@ -20,6 +20,7 @@ Items = Iterable[Name] | Mapping[Any, Record]
 """Names, or each name with its values of the prior's feature and text columns."""
 
 MAX_ITEMS = 50_000  # The draws behind their chances of being best take 400 MB.
+MAX_ITEMS_WITH_CONTEXTS = 500  # Each takes about 3 MB.
 
 
 class Roster:
@@ -82,8 +83,9 @@ class Roster:
             self._positions = {name: position for position, name in enumerate(self.names)}
 
     def _check_room(self, items: int) -> None:
-        if (size := len(self) + items) > MAX_ITEMS:
-            raise InputError(f"{size:,} items exceed {MAX_ITEMS:,}: leave out those that are over")
+        most = MAX_ITEMS_WITH_CONTEXTS if self._encoding.visitors.names else MAX_ITEMS
+        if (size := len(self) + items) > most:
+            raise InputError(f"{size:,} items exceed {most:,}: leave out those that are over")
 
     def position(self, name: Name) -> int:
         """That of one arm."""

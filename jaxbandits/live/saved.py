@@ -8,6 +8,8 @@ import numpy as np
 from jaxbandits.live.options import Options
 from jaxbandits.live.shares import Share
 from jaxbandits.live.tally import Sums
+from jaxbandits.priors.contextual.moments import Moments
+from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.storage import archive
 from jaxbandits.storage.model import Model
 
@@ -44,7 +46,10 @@ def terms_of(model: Model, half_life: float | None) -> str:
     kinds = [type(kind).__name__ for kind in (model.prior.likelihood, encoding.likelihood)]
     unit = [float(encoding.unit.shift), float(encoding.unit.scale), encoding.unit.minimize]
     parts = kinds, unit, encoding.arm_names, encoding.features, text and (text.identity, text.mean)
-    terms = *parts, half_life and float(half_life)
+    visitors = (
+        [encoding.visitors, model.prior.basis] if isinstance(model.prior, ContextualPrior) else []
+    )
+    terms = *parts, half_life and float(half_life), *visitors
     return archive.digest(*archive.flatten(terms, lambda kind: kind.__name__))
 
 
@@ -55,6 +60,6 @@ def write(path: str | Path, saved: Saved) -> None:
 
 def read(path: str | Path) -> Saved:
     """The inverse of `write`."""
-    types = {kind.__name__: kind for kind in (Saved, Options, Share, Sums)}
+    types = {kind.__name__: kind for kind in (Saved, Options, Share, Sums, Moments)}
     with _FORMAT.reading(path) as (tree, tensors, _):
         return archive.unflatten(tree, tensors, types.__getitem__)

@@ -53,6 +53,7 @@ class Share(NamedTuple):
             self.pulls.tobytes(),
             self.sums.by_arm.tobytes(),
             self.sums.cells.tobytes(),
+            self.sums.moments and self.sums.moments.moment.tobytes(),
         )
 
 

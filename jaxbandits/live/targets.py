@@ -126,7 +126,8 @@ def model_probabilities(model: Model, log: Logged, sheet: Sheet, seed: int) -> M
             name: {key: column[row] for key, column in columns.items()}
             for name, row in zip(log.names, firsts, strict=True)
         }
-    return Bandit(model, items, seed=seed).choose_batch_with_propensities(1)[1]
+    bandit = Bandit(model, items, seed=seed)
+    return bandit.probabilities(read_features(sheet, (), bandit.model.encoding.visitors) or None)
 
 
 def _of_table(source: Source, log: Logged) -> Target:

@@ -41,6 +41,7 @@ class Moments(NamedTuple):
         likelihood: Likelihood,
         arms: int,
         size: int | None = None,
+        weights: np.ndarray | float = 1.0,
     ) -> Self:
         """On the first `size` functions. A row that sums rewards is taken to have the usual noise."""
         sums, order = cls.empty(arms, size or basis.size), np.argsort(visits.item, kind="stable")
@@ -49,10 +50,11 @@ class Moments(NamedTuple):
             distinct, places = np.unique(visits.visitor[rows], return_inverse=True)
             functions = basis.of_rows(visits.visitors[distinct])[places, :size].astype(np.float64)
             totals, trials = visits.totals[rows], visits.trials[rows]
-            within = np.maximum(trials - 1, 0) * np.square(
-                np.asarray(likelihood.std(totals / trials))
-            )
-            squares, weighted = totals**2 / trials + within, functions * np.sqrt(trials)[:, None]
+            weight = np.broadcast_to(weights, order.shape)[rows]
+            means = totals / np.maximum(trials, 1)
+            within = np.maximum(trials - 1, 0) * np.square(np.asarray(likelihood.std(means)))
+            squares, totals = weight * (totals * means + within), weight * totals
+            weighted = functions * np.sqrt(weight * trials)[:, None]
             items, firsts = np.unique(visits.item[rows], return_index=True)
             for item, own in zip(items, map(slice, firsts, [*firsts[1:], None]), strict=True):
                 sums.gram[item] += weighted[own].T @ weighted[own]
@@ -68,6 +70,16 @@ class Moments(NamedTuple):
     def take(self, arms: np.ndarray) -> Self:
         """Of these arms only."""
         return type(self)(*(part[arms] for part in self))
+
+    def grown(self, arms: int) -> Self:
+        """With room for so many more arms."""
+        more = self.empty(arms, self.moment.shape[1])
+        return type(self)(*map(np.concatenate, zip(self, more, strict=True)))
+
+    def add(self, arms: np.ndarray | slice, other: Self, weight: np.ndarray | float = 1.0) -> None:
+        """Adds the sums of these arms, in place."""
+        for mine, theirs in zip(self, other, strict=True):
+            mine[arms] += weight * theirs
 
     def less(self, weights: np.ndarray) -> Self:
         """Of what is left of the rewards, once weights `[K, D]` have predicted them."""

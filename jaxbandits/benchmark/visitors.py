@@ -1,0 +1,108 @@
+"""Deciding for each visitor, beside Vowpal Wabbit: mistakes on labelled tables, and time."""
+
+import csv
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import jaxbandits as jb
+from jaxbandits.benchmark.baselines import vowpal
+from jaxbandits.benchmark.timing import Case, Timing, fastest, timed
+from jaxbandits.data.visitors import VisitorTable
+from jaxbandits.problems.visitors import Visitors
+from jaxbandits.reproduction.contexts import labelled_study, labelled_tables
+from jaxbandits.workflow.learner import Learner
+
+ARMS, _COLUMNS, _ROUNDS, _RUNS = 7, 9, 5000, 3
+_KEY_SEED, _WARM_UP = 0, 1000
+_BY = "Vowpal Wabbit"
+
+
+def made_up(folder: Path) -> Path:
+    """A labelled table: each label holds the visitors nearest to any of its three centres."""
+    random, path = np.random.default_rng(0), folder / "made_up.csv"
+    visitors, centres = (random.normal(size=(n, _COLUMNS)).round(3) for n in (_ROUNDS, 3 * ARMS))
+    labels = np.linalg.norm(visitors[:, None] - centres, axis=2).argmin(axis=1) % ARMS
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerow([*(f"x{i}" for i in range(_COLUMNS)), "label"])
+        csv.writer(file).writerows([*x, f"arm{y}"] for x, y in zip(visitors, labels, strict=True))
+    return path
+
+
+def _rounds(problem: jb.Problem) -> int:
+    assert isinstance(problem, Visitors)
+    return min(_ROUNDS, len(problem.visitors))
+
+
+def _stream(problem: jb.Problem, run: int) -> tuple[list[str], np.ndarray]:
+    """The very visitors and rewards that `simulate` gives this run."""
+    keys = jb.run_keys(jax.random.key(_KEY_SEED), run)
+    for_round = partial(problem.for_round, keys.contexts, task=problem.sample(keys.task))
+    tasks = jax.vmap(for_round)(np.arange(_rounds(problem)))
+    return vowpal.lines_of(np.asarray(tasks.arms.visitor)), np.asarray(tasks.means)
+
+
+def our_mistakes(path: Path) -> Timing:
+    """Of `gittins`, per round."""
+    study = labelled_study(path)
+    rounds = _rounds(study.problem)
+    policy = study.policy("gittins", Learner(study.history, study.likelihood), rounds)
+    runs = jb.simulate(jax.random.key(_KEY_SEED), policy, study.problem, horizon=rounds, runs=_RUNS)
+    return Timing(runs.seconds / (_RUNS * rounds), runs.compile_seconds, runs.regret[:, -1])
+
+
+def their_mistakes(path: Path) -> Timing:
+    """At the setting that does best on one further run."""
+    problem = labelled_study(path).problem
+    *streams, trial = (_stream(problem, run) for run in range(_RUNS + 1))
+    best = min(vowpal.SETTINGS, key=lambda setting: vowpal.mistakes(setting, *trial, _RUNS))
+    seconds, made = timed(lambda: [vowpal.mistakes(best, *s, run) for run, s in enumerate(streams)])
+    return Timing(seconds / (_RUNS * _rounds(problem)), regret=np.array(made))
+
+
+def our_batch(path: Path) -> Timing:
+    """`Bandit.choose_each`, from raw columns to names, after some rewards."""
+    table = jb.read_table(path, jb.Columns(label="label"))
+    assert isinstance(table, VisitorTable) and table.rows is not None
+    bandit, labels = (
+        jb.Bandit(jb.fit(table), table.names.tolist(), seed=0),
+        table.names[table.rows.owner],
+    )
+    first = {name: column[:_WARM_UP] for name, column in table.visitors.items()}
+    compile_seconds, arms = timed(lambda: bandit.choose_each(first))
+    bandit.update_totals(arms, labels[:_WARM_UP] == arms, 1, contexts=first)
+    seconds, _ = fastest(lambda: timed(lambda: bandit.choose_each(table.visitors)))
+    return Timing(seconds / len(labels), compile_seconds)
+
+
+def their_batch(path: Path) -> Timing:
+    """From lines that are already written to arms, after as many rewards."""
+    lines, cells = _stream(labelled_study(path).problem, 0)
+    learner = vowpal.Learner(vowpal.SETTINGS[1], cells.shape[1], 0)
+    for line, row in zip(lines[:_WARM_UP], cells.tolist(), strict=False):
+        learner.play(line, row.__getitem__)
+    seconds, _ = fastest(lambda: timed(lambda: [learner.choose(line) for line in lines]))
+    return Timing(seconds / len(lines))
+
+
+def _mistake_cases(name: str, path: Path) -> list[Case]:
+    ours = Case(
+        f"mistakes on {name}", f"up to {_ROUNDS:,} rounds", "round", partial(our_mistakes, path)
+    )
+    return [ours, ours._replace(measure=partial(their_mistakes, path), by=_BY)]
+
+
+def cases(folder: Path) -> list[Case]:
+    """On a made-up table."""
+    path = made_up(folder)
+    size = f"{ARMS} arms, {_COLUMNS} columns, {_ROUNDS:,} visitors"
+    ours = Case("a batch of visitors", size, "decision", partial(our_batch, path))
+    theirs = ours._replace(measure=partial(their_batch, path), by=_BY)
+    return [ours, theirs, *_mistake_cases("a made-up table", path)]
+
+
+def table_cases(data: Path) -> list[Case]:
+    """On the labelled tables under this folder."""
+    return [case for pair in labelled_tables(data).items() for case in _mistake_cases(*pair)]
