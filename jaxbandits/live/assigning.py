@@ -9,11 +9,12 @@ import numpy as np
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.described import read_features
+from jaxbandits.data.formats import Source
 from jaxbandits.data.grouping import Labels
 from jaxbandits.data.names import FRAME_INDEX, folded
 from jaxbandits.data.numerals import value_of
 from jaxbandits.data.sheet import Sheet
-from jaxbandits.data.sources import Source, open_sheet
+from jaxbandits.data.sources import open_sheet
 from jaxbandits.evaluation import reports
 from jaxbandits.evaluation.reports import Row, Rows
 from jaxbandits.evaluation.tables import Tabular

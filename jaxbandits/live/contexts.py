@@ -9,8 +9,9 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.described import read_features
 from jaxbandits.data.features import FeatureEncoder
+from jaxbandits.data.formats import Source
 from jaxbandits.data.names import positions_of
-from jaxbandits.data.sources import Source, open_sheet
+from jaxbandits.data.sources import open_sheet
 from jaxbandits.live.roster import Record
 
 Many = Source | Mapping[str, Any] | Sequence[Record]

@@ -19,6 +19,7 @@ from jaxbandits.priors.gaussian.diagonal import GaussianPrior
 from jaxbandits.priors.ranges import upper_ends
 
 _CLEARLY = 4.0  # Standard errors.
+_STEADY = 0.2  # Of the median arm's spread.
 _FLOOR = -15.0  # In spreads of the history's means.
 _LOWEST_SURPRISE = -3.0  # Likewise. A terrible arm is no sign of wonderful ones.
 
@@ -48,6 +49,7 @@ class Robust(Prior):
         centre: Of all its means; for binary rewards, of their log odds.
         scale: Their standard deviation, likewise.
         ceiling: The most that each arm's mean could have been, `[K]`.
+        varied: Marks the arms `[K]` that moved in the history. Only those speak of the task.
         kappa: For `Gittins`.
         doubt: Much less lets the index settle on a first few arms that look like best ones,
             without the pull that would show every mean to have moved. More wastes pulls.
@@ -57,6 +59,7 @@ class Robust(Prior):
     centre: float | jax.Array
     scale: float | jax.Array
     ceiling: jax.Array
+    varied: jax.Array
     kappa: float | jax.Array = 2.0
     doubt: float | jax.Array = 0.02
 
@@ -65,7 +68,10 @@ class Robust(Prior):
         """Given each arm's unconstrained `loc` and `std` over the history, and `ceiling`: `[K]`."""
         loc, std = np.asarray(loc), np.asarray(std)
         scale = float(np.sqrt(loc.var() + np.mean(std**2)))
-        return cls(prior, float(loc.mean()), scale, jnp.asarray(ceiling), float(prior.kappa))
+        varied = jnp.asarray(std > _STEADY * np.median(std))
+        return cls(
+            prior, float(loc.mean()), scale, jnp.asarray(ceiling), varied, float(prior.kappa)
+        )
 
     @classmethod
     def for_tasks(cls, prior: GaussianPrior, tasks: TaskHistory) -> Self:
@@ -122,8 +128,9 @@ class Robust(Prior):
         """`prior`'s state and marginals, the arms' own, which arms changed, and the odds of all."""
         seen = state.evidence.seen
         distance, share, is_above, is_changed = self._read(seen, self.ceiling)
-        squares = jnp.maximum(distance, _LOWEST_SURPRISE) ** 2
-        spread = jnp.sqrt(1 + squares.sum() / (share.sum() + 1e-6))
+        is_above &= self.varied
+        squares = self.varied * jnp.maximum(distance, _LOWEST_SURPRISE) ** 2
+        spread = jnp.sqrt(1 + squares.sum() / (jnp.sum(self.varied * share) + 1e-6))
         rival = self._independent(jnp.maximum(spread, jnp.abs(distance)), distance)
         shown = state.replace(evidence=state.evidence.without(is_changed))
         learned, support = self.prior.judged(shown, rival)

@@ -13,8 +13,8 @@ from jaxbandits.core.policy import Policy
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.core.seeds import named_key
 from jaxbandits.data.columns import Columns
+from jaxbandits.data.formats import Source
 from jaxbandits.data.reading import as_table
-from jaxbandits.data.sources import Source
 from jaxbandits.data.splits import folds_of
 from jaxbandits.data.visitors import with_contexts
 from jaxbandits.evaluation import plotting, reports

@@ -9,8 +9,8 @@ from jaxbandits.core.history import History, ItemHistory
 from jaxbandits.core.prior import Prior
 from jaxbandits.core.progress import ProgressFactory, all_silent
 from jaxbandits.data.columns import Columns
+from jaxbandits.data.formats import Source
 from jaxbandits.data.reading import as_table
-from jaxbandits.data.sources import Source
 from jaxbandits.priors.catalog import BEST
 from jaxbandits.priors.recipe import Fitted, PriorRecipe
 from jaxbandits.storage.model import Model
