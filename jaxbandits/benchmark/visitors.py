@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxbandits as jb
@@ -40,7 +41,7 @@ def _stream(problem: jb.Problem, run: int) -> tuple[list[str], np.ndarray]:
     """The very visitors and rewards that `simulate` gives this run."""
     keys = jb.run_keys(jax.random.key(_KEY_SEED), run)
     for_round = partial(problem.for_round, keys.contexts, task=problem.sample(keys.task))
-    tasks = jax.vmap(for_round)(np.arange(_rounds(problem)))
+    tasks = jax.vmap(for_round)(jnp.arange(_rounds(problem)))
     return vowpal.lines_of(np.asarray(tasks.arms.visitor)), np.asarray(tasks.means)
 
 
@@ -65,7 +66,8 @@ def their_mistakes(path: Path) -> Timing:
 def our_batch(path: Path) -> Timing:
     """`Bandit.choose_each`, from raw columns to names, after some rewards."""
     table = jb.read_table(path, jb.Columns(label="label"))
-    assert isinstance(table, VisitorTable) and table.rows is not None
+    assert isinstance(table, VisitorTable)
+    assert table.rows is not None
     bandit, labels = (
         jb.Bandit(jb.fit(table), table.names.tolist(), seed=0),
         table.names[table.rows.owner],

@@ -237,7 +237,7 @@ class ContextualHistory(ItemHistory):
 
     def as_visits(self) -> "VisitorHistory":
         """With each context as a one-hot visitor. A last column is left for unknown contexts."""
-        totals, trials = np.float64(self.context_successes), np.float64(self.context_trials)
+        totals, trials = np.array([self.context_successes, self.context_trials], np.float64)
         (item, context), count = np.nonzero(trials), trials.shape[1]
         visitors = np.eye(count, count + 1, dtype=np.float32)
         visits = Visits(visitors, context, item, totals[item, context], trials[item, context])

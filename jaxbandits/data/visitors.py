@@ -85,7 +85,7 @@ def read_visitors(sheet: Sheet, columns: Columns) -> VisitorTable:
     label = None if columns.label is None else sheet.find(columns.label, "label")
     others = [n for i, n in sheet.header.items() if i != label and not FRAME_INDEX.fullmatch(n)]
     names = columns.contexts or others
-    if not names or label in map(sheet.find, names):
+    if not names or label in [sheet.find(name) for name in names]:
         raise InputError("`columns.label` needs other columns, which describe the visitor")
     visitors, rows = read_features(sheet, names), np.arange(sheet.size)
     roles = Columns(arm="arm", reward="reward", context=tuple(visitors))  # Of a later log.

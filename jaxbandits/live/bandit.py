@@ -242,15 +242,12 @@ class Bandit:
             available: The arms to choose among.
             propensities: Draws by Thompson sampling, and gives exact probabilities. Else NaN.
         """
-        is_number = isinstance(visitors, int | np.integer)
-        contexts, offered = (
-            self._many(None if is_number else visitors),
-            self._roster.offered(available),
-        )  # type: ignore[arg-type]
-        size, count = (
-            None if contexts is not None else checks.batch_size(visitors),
-            checks.top_count(count, offered),
-        )  # type: ignore[arg-type]
+        if isinstance(visitors, int | np.integer):
+            contexts, size = self._many(None), checks.batch_size(int(visitors))
+        else:
+            contexts, size = self._many(visitors), None
+        offered = self._roster.offered(available)
+        count = checks.top_count(count, offered)
         if propensities:
             random = np.random.default_rng(self._chooser.seed())
             parts = [
@@ -260,7 +257,7 @@ class Bandit:
             return slates._replace(arms=self._names(self._chooser.begun(slates.arms)))
         self._refuse_exact_trials(offered)
         if contexts is None:
-            arms = self._chooser.slates(int(size or 0), count, offered)
+            arms = self._chooser.slates(size or 0, count, offered)
         else:
             arms = self._visitors.ranked(contexts, offered, count)
         return Slates(self._names(arms), *np.full((2, *arms.shape), np.nan))
@@ -269,7 +266,7 @@ class Bandit:
     def probabilities(
         self, visitors: Many | None = None, available: Names | None = None
     ) -> dict[str, np.ndarray]:
-        """By arm, its propensity for each visitor, `[N]`; without contexts, `[1]`. None is pulled."""
+        """By arm, the propensity for each visitor `[N]`, or `[1]` for any. Nothing is pulled."""
         parts = self._best(self._many(visitors), self._roster.offered(available), 1)
         shares = [np.zeros((0, len(self._roster))), *(slate_shares(*part)[:, 0] for part in parts)]
         return dict(zip(self.arms, np.concatenate(shares).T, strict=True))

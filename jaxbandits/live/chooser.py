@@ -125,7 +125,7 @@ class Chooser:
         if count > 1:
             return np.array([list(self.top(count, offered)) for _ in range(size)], int)
         pulls, random = self.batch(size, offered), np.random.default_rng(self.seed())
-        return random.permutation(np.repeat(list(pulls), np.int64(list(pulls.values()))))[:, None]
+        return random.permutation(np.repeat(list(pulls), np.array([*pulls.values()], int)))[:, None]
 
     def untried(self, offered: np.ndarray) -> int | None:
         """How many arms are left to try, or None if trials may be repeated."""

@@ -34,7 +34,7 @@ class Contexts:
         """From any of the forms of `Many`."""
         if isinstance(visitors, Mapping):
             return cls(encoder, visitors)
-        if isinstance(visitors, list | tuple):
+        if isinstance(visitors, Sequence) and not isinstance(visitors, str):
             records = [_picked(encoder, record) for record in visitors]
             return cls(encoder, {name: [each[name] for each in records] for name in encoder.names})
         with open_sheet(visitors, Columns(), Columns(context=tuple(encoder.names))) as sheet:

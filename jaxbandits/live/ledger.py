@@ -81,7 +81,7 @@ class Ledger:
         return self._last_reward if is_plain and is_next else None
 
     def take_visits(self) -> list[Visit] | None:
-        """The single rewards that are all the news since the last call, or None to use `moments`."""
+        """The single rewards since the last call or, if `moments` must be read again, None."""
         visits, self._visits, (version, then) = self._visits, [], self._rebuilt
         has_faded = self._half_life and self._now - then > _FADE_PER_REBUILD * self._half_life
         if visits is None or has_faded or self.version - version > _REWARDS_PER_REBUILD:
@@ -91,8 +91,7 @@ class Ledger:
     def moments(self) -> Moments:
         """Of all the rewards with their visitors. No moving level is taken out of these."""
         self._catch_up()
-        assert self._own.moments and self._others.moments
-        return Moments(*map(np.add, self._own.moments, self._others.moments))
+        return Moments(*map(np.add, self._own.moments or (), self._others.moments or ()))
 
     def _is_refit_due(self) -> bool:
         return self._unread > max(_REFIT_AFTER[0], _REFIT_AFTER[1] * self._fitted)

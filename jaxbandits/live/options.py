@@ -53,7 +53,8 @@ def live_model(model: Model, noise_std: float | None) -> Model:
         raise InputError(
             f"the prior is for the built-in {model.problem}, whose features have no names"
         )
-    if encoding.visitors.names and not isinstance(model.prior, ContextualPrior):
+    prior = model.prior
+    if encoding.visitors.names and not isinstance(prior, ContextualPrior):
         encoding = dataclasses.replace(
             encoding, visitors=FeatureEncoder()
         )  # It pools the contexts.
@@ -61,7 +62,7 @@ def live_model(model: Model, noise_std: float | None) -> Model:
     if noise_std is None:
         return model
     stated = with_stated_noise(encoding.likelihood, noise_std)
-    prior = model.prior.assuming(stated.in_unit(encoding.unit))
+    prior = prior.assuming(stated.in_unit(encoding.unit))
     if isinstance(prior, ContextualPrior):
         prior = prior.replace(noise_std=noise_std / encoding.unit.scale)
     encoding = dataclasses.replace(encoding, likelihood=stated)

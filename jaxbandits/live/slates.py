@@ -31,7 +31,7 @@ class Slates(NamedTuple):
 
 
 def slate_shares(best: np.ndarray, available: np.ndarray) -> np.ndarray:
-    """Each arm's chance of each place, `[N, k, K]`, from the `best` arms of D draws, `[N, D, k]`."""
+    """Each arm's chance of each place `[N, k, K]`, from the `best` of D draws `[N, D, k]`."""
     size, draws, count = best.shape
     cells = np.arange(size * count).reshape(size, 1, count) * len(available) + best
     wins = np.bincount(cells.ravel(), minlength=size * count * len(available))

@@ -106,14 +106,19 @@ class _Undrawn(Prior):
         return jnp.full(state.arms.size, jnp.nan)
 
 
+def is_stale(key: jax.Array, state: State, scores: jax.Array) -> jax.Array:
+    """Whether a rule would use a draw in place of these deterministic `scores`."""
+    return jnp.isnan(Rule(_Undrawn()).unless_stale(key, state, scores)[0])
+
+
 class _Solved(Rule):
     """`Gittins` with its `index` `[K]` known. It draws only once that is stale."""
 
     index: jax.Array
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
-        is_stale = jnp.isnan(Rule(_Undrawn()).unless_stale(key, state, self.index)[0])
-        return jax.lax.cond(is_stale, lambda: self.prior.sample(key, state), lambda: self.index)
+        is_due = is_stale(key, state, self.index)
+        return jax.lax.cond(is_due, lambda: self.prior.sample(key, state), lambda: self.index)
 
 
 def _solved(rule: Gittins, turn: Turn, state: State, lots: jax.Array) -> tuple[Rule, jax.Array]:

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbandits.core import draws
 from jaxbandits.core.evidence import Evidence
 from jaxbandits.core.policy import Arms, Policy, State
-from jaxbandits.core.prior import Prior
 from jaxbandits.core.sampling import fair_argmax
 from jaxbandits.live.chooser import Chooser
 from jaxbandits.live.contexts import Contexts
 from jaxbandits.live.ledger import Ledger
-from jaxbandits.live.steps import Packed, key_of
+from jaxbandits.live.steps import Packed, is_stale, key_of
 from jaxbandits.priors.contextual.moments import beliefs_after
 from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.rules.base import Rule
@@ -23,6 +23,7 @@ from jaxbandits.rules.base import Rule
 _ROWS_AT_ONCE, _ROWS_ENCODED = 256, 2**14
 _DRAWS = 250
 _PLACES = 4  # Arms are padded to a multiple of this, so that new ones seldom compile.
+_Ranks = tuple[jax.Array, jax.Array]
 
 
 class Conditioned(NamedTuple):
@@ -49,7 +50,7 @@ class VisitorChooser:
         prior, moments = self._chooser.rule.prior, self._ledger.moments().grown(padding)
         assert isinstance(prior, ContextualPrior)
         features = self._ledger.roster.features.take(np.arange(len(available)), axis=0, mode="clip")
-        evidence = Evidence.of(moments.count, moments.moment[:, 0])
+        evidence = Evidence.of(moments.pulls, moments.moment[:, 0])
         state = prior.start(Arms(features, available), evidence)  # type: ignore[arg-type]
         state = state.replace(cache=beliefs_after(prior, moments, features))
         return jax.tree.map(jnp.array, state)  # Copies, which `_updated` may overwrite.
@@ -62,7 +63,9 @@ class VisitorChooser:
             state = self.afresh(-size % _PLACES, self._padded(np.ones(size, bool)))
             self._last, news = Packed.of(state), []
         for arm, reward, visitor in news:
-            self._last = _updated(self._packed, self._last, visitor, np.float32([arm, reward]))
+            self._last = _updated(
+                self._packed, self._last, visitor, np.array([arm, reward], np.float32)
+            )
         return self._last
 
     def _padded(self, values: np.ndarray) -> np.ndarray:
@@ -76,7 +79,7 @@ class VisitorChooser:
         )
 
     def ranked(self, contexts: Contexts, offered: np.ndarray, count: int) -> np.ndarray:
-        """The rule's first `count` arms for each visitor, `[N, count]`, with those before pending."""
+        """The rule's first arms for each visitor, `[N, count]`, with those before pending."""
         chooser, pulls, parts = self._chooser, self._ledger.pulls, [np.zeros((0, count), int)]
         available = self._padded(chooser.contenders(offered, True, count))
         state, pending = self._state(), self._padded(pulls.pending).astype(np.float32)
@@ -90,14 +93,14 @@ class VisitorChooser:
         return chooser.begun(np.concatenate(parts))
 
     def best(self, contexts: Contexts, available: np.ndarray, count: int) -> Iterator[np.ndarray]:
-        """The best arms in each of some draws, `[n, draws, count]`, for a few visitors at a time."""
+        """The best arms in each of some draws, `[n, draws, count]`, a few visitors at a time."""
         state, seed, offer = self._state(), self._chooser.seed(stream=1), self._padded(available)
         for visitors, size in _chunks(contexts):
             yield np.asarray(_best(self._packed, state, visitors, seed, offer, count))[:size]
 
 
 def _chunks(contexts: Contexts) -> Iterator[tuple[np.ndarray, int]]:
-    """Encoded visitors in one of two sizes, so that little compiles, and how many are no padding."""
+    """Encoded visitors, padded to one of two sizes so that little compiles; and their number."""
     size = 1 if len(contexts) <= 8 else _ROWS_AT_ONCE
     for start in range(0, len(contexts), _ROWS_ENCODED):
         encoded = contexts[start : start + _ROWS_ENCODED]
@@ -140,28 +143,19 @@ def _ranked(
     if hasattr(rule, "horizon"):
         rule = rule.replace(horizon=state.started.sum() + left - pending.sum())
 
-    def scored(key: jax.Array, visitor: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return rule.scores(key, state.seeing(visitor)), rule.prior.sample(
-            key, state.seeing(visitor)
-        )
+    def both(key: jax.Array, visitor: jax.Array) -> _Ranks:
+        now, (score_key, tie_key) = state.seeing(visitor), draws.split(key)
+        scores = jnp.stack([rule.scores(score_key, now), rule.prior.sample(score_key, now)])
+        return scores[0], jax.vmap(lambda each: _top(tie_key, each, available, count))(scores)
 
-    def assign(pending: jax.Array, row: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        key, scores, drawn = row
-        scores = Rule(_Drawn(drawn)).unless_stale(key, state.replace(pending=pending), scores)
-        arms = _top(key, scores, available, count)
-        return pending.at[arms].add(1), arms
+    def assign(pending: jax.Array, row: _Ranks) -> _Ranks:
+        scores, (by_rule, by_draw) = row
+        arms = jnp.where(is_stale(key, state.replace(pending=pending), scores), by_draw, by_rule)
+        return pending + jnp.sum(jnp.arange(len(pending)) == arms[:, None], axis=0), arms
 
-    keys = jax.random.split(key_of(seed), (2, len(visitors)))
-    return jax.lax.scan(assign, pending, (keys[0], *jax.vmap(scored)(keys[1], visitors)))[1]
-
-
-class _Drawn(Prior):
-    """A draw `[K]` that is already made."""
-
-    means: jax.Array
-
-    def sample(self, key: jax.Array, state: State) -> jax.Array:
-        return self.means
+    key = key_of(seed)
+    keys = jax.vmap(partial(draws.fold_in, key))(jnp.arange(len(visitors)))
+    return jax.lax.scan(assign, pending, jax.vmap(both)(keys, visitors))[1]
 
 
 @partial(jax.jit, static_argnames="count")

@@ -70,7 +70,7 @@ class Problem(Node):
         return self.sample(key)
 
     def for_round(self, key: jax.Array, index: jax.Array, task: Task) -> Task:
-        """The task in a numbered round, if it changes with the visitor. All rounds get one `key`."""
+        """The task as it is for a numbered round's visitor, if any. All rounds get one `key`."""
         return task
 
     def context(self, key: jax.Array, task: Task) -> jax.Array:

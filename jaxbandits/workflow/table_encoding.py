@@ -33,7 +33,7 @@ def fit_encoding(
     table: Table, rows: np.ndarray, likelihood: Likelihood, minimize: bool
 ) -> Encoding:
     """All but the text, from these rows alone."""
-    means, has_contexts = table.means[rows], isinstance(table, ItemTable) and table.contexts
+    means, has_contexts = table.means[rows], isinstance(table, ItemTable) and bool(table.contexts)
     if isinstance(table, VisitorTable) and table.rows is not None:
         # Items may be alike on average, and differ only between visitors.
         has_contexts = True

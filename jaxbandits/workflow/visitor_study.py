@@ -136,7 +136,7 @@ def _fitted_cells(
     prior = contextual_prior(visits.visitors, rewards, level)
     prior = prior.replace(hypotheses=tuple(each.replace(log_odds=0.0) for each in prior.hypotheses))
     sums = Moments.of(prior.basis, visits, rewards, len(items))
-    state = prior.start(Arms.plain(len(items)), Evidence.of(sums.count, sums.moment[:, 0]))
+    state = prior.start(Arms.plain(len(items)), Evidence.of(sums.pulls, sums.moment[:, 0]))
     state = state.replace(cache=beliefs_after(prior, sums, np.zeros((len(items), 0))))
     rows = np.random.default_rng(0).permutation(len(visits.visitors))[:_MOST_FITTED_VISITORS]
     cells, noise = jax.device_get(_predicted(prior, state, visits.visitors[rows]))

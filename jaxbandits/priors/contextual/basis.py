@@ -84,7 +84,7 @@ class Basis(Node):
         slopes = 1 / np.where(spans > 0, spans, np.inf)
         slopes *= np.sqrt(_LINEAR_SHARE / (np.sum((slopes * sample).var(axis=0)) or 1))
 
-        ranks = sum(np.sign(sample - knot) for knot in knots) / np.float64(2 * _KNOTS)
+        ranks = np.asarray(sum(np.sign(sample - knot) for knot in knots), np.float64) / (2 * _KNOTS)
         variances, axes = _principal(ranks - ranks.mean(axis=0))
         metric = axes * (variances + 0.05 * variances.mean() + 1e-12) ** (-_WHITENING / 2)
         metric /= np.sqrt(2 * _BANDWIDTH * (ranks @ metric).var(axis=0).sum()) or np.inf

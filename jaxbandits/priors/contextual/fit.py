@@ -71,8 +71,8 @@ def contextual_prior(
         others = min(scale.size, basis.size) - 1
         own = [scale.between] + [scale.variance] * others
         shared = [_LEVEL_VARIANCE / scale.between] + [scale.shared] * (others * (scale.shared > 0))
-        stds = (jnp.asarray(np.sqrt(variances), jnp.float32) for variances in (own, shared))
-        return Hypothesis(trend, *stds, float(scale.log_odds), scale.kappa)
+        loading, shared_std = (jnp.asarray(np.sqrt(x), jnp.float32) for x in (own, shared))
+        return Hypothesis(trend, loading, shared_std, float(scale.log_odds), scale.kappa)
 
     noise = float(np.asarray(likelihood.std(mean_reward)))
     to_bound = max(min(mean_reward - low, high - mean_reward), 1e-4 * noise)
@@ -112,7 +112,7 @@ class _Items(NamedTuple):
         moves = np.linalg.solve(precision, left.moment[..., None])[..., 0]
         noise = self._noise(left, moves)
         spread = np.linalg.slogdet(precision)[1] + np.linalg.slogdet(law.covariance)[1]
-        return -float(self.weights @ (spread + left.count * np.log(noise))) / 2, noise
+        return -float(self.weights @ (spread + left.pulls * np.log(noise))) / 2, noise
 
     def improved(self, law: _Law) -> _Law:
         """One step of expectation-maximisation."""
@@ -128,11 +128,11 @@ class _Items(NamedTuple):
 
     def _noise(self, left: Moments, moves: np.ndarray) -> float:
         misfit = left.squares - np.sum(moves * left.moment, axis=1)
-        return max(self.weights @ misfit / (self.weights @ left.count), 1e-12)
+        return max(self.weights @ misfit / (self.weights @ left.pulls), 1e-12)
 
 
 def _first_law(items: _Items) -> _Law:
-    """All items pooled give the trend. Two variances, of levels and of the rest, give the spread."""
+    """All items pooled give the trend, and two variances the spread: of levels, and the rest."""
     size = items.sums.moment.shape[1]
     trend = np.zeros((items.design.shape[1], size))
 
@@ -178,7 +178,7 @@ def learn_contextual_prior(history: VisitorHistory, likelihood: Likelihood) -> C
     law = law if history.reserves_validation else items.improved(law)
 
     # The directions that move rewards most, after a level that has moved since, for all arms.
-    reach = np.sqrt(np.diag(items.sums.gram.sum(axis=0)) / items.sums.count.sum()) + 1e-6
+    reach = np.sqrt(np.diag(items.sums.gram.sum(axis=0)) / items.sums.pulls.sum()) + 1e-6
     variances, axes = np.linalg.eigh(law.covariance * reach * reach[:, None])
     loading = (axes * np.sqrt(np.maximum(variances, 0)) / reach[:, None])[:, ::-1]
     level = np.sqrt(1e-2 * _LEARNED_LEVEL_VARIANCE) * np.eye(size)[0]

@@ -43,7 +43,7 @@ class Moments(NamedTuple):
         size: int | None = None,
         weights: np.ndarray | float = 1.0,
     ) -> Self:
-        """On the first `size` functions. A row that sums rewards is taken to have the usual noise."""
+        """On the first `size` functions. The rewards within a row have the usual noise."""
         sums, order = cls.empty(arms, size or basis.size), np.argsort(visits.item, kind="stable")
         for start in range(0, len(order), _ROWS_AT_ONCE):
             rows = order[start : start + _ROWS_AT_ONCE]
@@ -63,7 +63,7 @@ class Moments(NamedTuple):
         return sums
 
     @property
-    def count(self) -> np.ndarray:
+    def pulls(self) -> np.ndarray:
         """Rewards per arm, `[K]`."""
         return self.gram[:, 0, 0]
 
@@ -98,7 +98,9 @@ def beliefs_after(prior: ContextualPrior, sums: Moments, items: np.ndarray) -> t
         own, explained, log_spread = _solved(np.eye(gram.shape[1]) + gram, moment)
         leading, variances = own.root[..., :count], np.float64(hypothesis.shared_std) ** 2
         told = np.sum(np.eye(count) - leading.swapaxes(1, 2) @ leading, axis=0)
-        shared, more, log_more = _solved(np.diag(1 / variances) + told, own.mean[:, :count].sum(0))
+        shared, more, log_more = _solved(
+            np.diag(1 / variances) + told, np.sum(own.mean[:, :count], axis=0)
+        )
         totals = (
             max(left.squares.sum() - explained - more, 0),
             log_spread + log_more + np.log(variances).sum(),

@@ -43,11 +43,11 @@ class Hypothesis(Node):
     def project(self, functions: Values) -> Values:
         """From the basis `[..., D]` to this hypothesis's features `[..., d]`."""
         if self.loading.ndim == 1:
-            return functions[..., : len(self.loading)] * self.loading  # type: ignore[return-value]
-        return functions @ self.loading  # type: ignore[return-value]
+            return functions[..., : len(self.loading)] * self.loading
+        return functions @ self.loading
 
     def expected(self, items: Values, trend: Values) -> Values:
-        """`[K, ...]` for items' features `[K, F]`, and any linear function `[1 + F, ...]` of `trend`."""
+        """`[K, ...]` for features `[K, F]`, from `trend` or a projection of it `[1 + F, ...]`."""
         return trend[0] + items[:, : len(trend) - 1] @ trend[1:]
 
 
@@ -209,7 +209,7 @@ class ContextualPrior(Prior):
 def _outlook(
     hypothesis: Hypothesis, belief: Belief, items: jax.Array, functions: jax.Array
 ) -> Outlook:
-    """Given the shared weights s, an arm's are normal around own.mean + P s, for its covariance P."""
+    """Given the shared weights s, an arm's have the covariance P and the mean own.mean + P s."""
     with jax.default_matmul_precision("highest"):
         trend = hypothesis.expected(items, hypothesis.trend @ functions)
         own, loadings = belief.own.at(hypothesis.project(functions))
