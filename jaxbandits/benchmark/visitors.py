@@ -37,12 +37,12 @@ def _rounds(problem: jb.Problem) -> int:
     return min(_ROUNDS, len(problem.visitors))
 
 
-def _stream(problem: jb.Problem, run: int) -> tuple[list[str], np.ndarray]:
+def _stream(problem: jb.Problem, run: int) -> tuple[np.ndarray, np.ndarray]:
     """The very visitors and rewards that `simulate` gives this run."""
     keys = jb.run_keys(jax.random.key(_KEY_SEED), run)
     for_round = partial(problem.for_round, keys.contexts, task=problem.sample(keys.task))
     tasks = jax.vmap(for_round)(jnp.arange(_rounds(problem)))
-    return vowpal.lines_of(np.asarray(tasks.arms.visitor)), np.asarray(tasks.means)
+    return np.asarray(tasks.arms.visitor), np.asarray(tasks.means)
 
 
 def our_mistakes(path: Path) -> Timing:
@@ -80,13 +80,15 @@ def our_batch(path: Path) -> Timing:
 
 
 def their_batch(path: Path) -> Timing:
-    """From lines that are already written to arms, after as many rewards."""
-    lines, cells = _stream(labelled_study(path).problem, 0)
+    """From encoded visitors to arms, after as many rewards. It has no call for a batch."""
+    visitors, cells = _stream(labelled_study(path).problem, 0)
     learner = vowpal.Learner(vowpal.SETTINGS[1], cells.shape[1], 0)
-    for line, row in zip(lines[:_WARM_UP], cells.tolist(), strict=False):
+    for line, row in zip(vowpal.lines_of(visitors[:_WARM_UP]), cells.tolist(), strict=False):
         learner.play(line, row.__getitem__)
-    seconds, _ = fastest(lambda: timed(lambda: [learner.choose(line) for line in lines]))
-    return Timing(seconds / len(lines))
+    seconds, _ = fastest(
+        lambda: timed(lambda: list(map(learner.choose, vowpal.lines_of(visitors))))
+    )
+    return Timing(seconds / len(visitors))
 
 
 def _mistake_cases(name: str, path: Path) -> list[Case]:
