@@ -10,6 +10,8 @@ from jaxbandits.core.policy import Policy
 from jaxbandits.core.prior import Prior
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.priors.catalog import PRIORS
+from jaxbandits.priors.contextual.basis import LANDMARKS
+from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.priors.recipe import Fitted
 from jaxbandits.priors.training.loop import TrainingCurve
 from jaxbandits.rules.gittins import kappa_for
@@ -62,7 +64,12 @@ class Model:
         """Which prior it is, how that was chosen, and whether it holds any of the table's rows."""
         holds_rows = self.problem is None and self.kind in PRIORS and PRIORS[self.kind].holds_rows
         warning = "It holds the table's tasks, or averages of similar ones, without their names."
-        return choice_notes(self, self.likelihood) + [warning] * holds_rows
+        visitors = (
+            f"It holds the ranks of up to {LANDMARKS} visitors' contexts, without ids or rewards."
+        )
+        has_visitors = self.problem is None and isinstance(self.prior, ContextualPrior)
+        notes = choice_notes(self, self.likelihood)
+        return notes + [warning] * holds_rows + [visitors] * has_visitors
 
     @property
     def likelihood(self) -> Likelihood:
@@ -74,6 +81,10 @@ class Model:
 def choice_notes(fitted: Fitted | Model, rewards: Likelihood) -> list[str]:
     """Which prior it is, and why."""
     prior, kappa = fitted.prior, ""
-    if isinstance(prior, Prior) and prior.provides("marginals"):
+    if (
+        isinstance(prior, Prior)
+        and prior.provides("marginals")
+        and not isinstance(prior, ContextualPrior)
+    ):
         kappa = f", with kappa {kappa_for(prior, rewards):.3g}"
     return [f"The prior is {fitted.kind}{kappa}.", *fitted.notes]

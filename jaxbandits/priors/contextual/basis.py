@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxbandits.core.pytree import Node
 
-MOST_FUNCTIONS = 256
+MOST_FUNCTIONS, LANDMARKS = 256, 512
 
-_SAMPLE, _KNOTS, _LANDMARKS, _WAVES = 4096, 128, 512, 8
+_SAMPLE, _KNOTS, _WAVES = 4096, 128, 8
 _LINEAR_SHARE, _WAVE_SHARE = 0.3, 0.15  # Of the bumps' variance, roughly.
 _BANDWIDTH = 0.5  # Of the mean squared distance between two visitors.
 _WHITENING = 0.3  # 0 leaves correlated columns as they are, and 1 whitens them fully.
@@ -89,7 +89,7 @@ class Basis(Node):
         metric = axes * (variances + 0.05 * variances.mean() + 1e-12) ** (-_WHITENING / 2)
         metric /= np.sqrt(2 * _BANDWIDTH * (ranks @ metric).var(axis=0).sum()) or np.inf
         distinct = np.sort(np.unique(ranks, axis=0, return_index=True)[1])
-        landmarks = ranks[distinct[:_LANDMARKS]] @ metric
+        landmarks = ranks[distinct[:LANDMARKS]] @ metric
 
         # Nystrom's method: whitened by their own kernel, the bumps reproduce it.
         norms = np.sum(landmarks**2, axis=1)
