@@ -87,6 +87,13 @@ def test_sums_give_the_posterior_of_single_updates(posterior):
         assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3)
 
 
+def test_without_a_visitor_the_means_are_averages_over_all(posterior):
+    prior, state = posterior
+    each = jax.jit(jax.vmap(lambda visitor: prior.mean(state.seeing(visitor))))(VISITORS)
+    nobody = state.replace(arms=jb.Arms.plain(3))
+    assert_allclose(jax.jit(prior.mean)(nobody), each.mean(axis=0), atol=1e-3)
+
+
 def test_an_impossible_reward_changes_nothing(posterior):
     prior, state = posterior
     after = replayed(prior, state, np.full(60, np.nan, np.float32))

@@ -114,6 +114,22 @@ def test_one_discrete_context_is_counted_and_any_other_is_not(tmp_path):
     assert isinstance(history(("age",)), VisitorHistory)  # It has holes.
 
 
+def test_a_discrete_context_trains_a_prior_that_decides(tmp_path):
+    rows = [(f"item{i}", device) for i in range(20) for device in ("app", "web")]
+    names, devices = zip(*rows, strict=True)
+    clicks = [80 if device == "app" else 10 for device in devices]
+    path = written(
+        tmp_path / "log.csv", name=names, device=devices, clicks=clicks, views=[100] * 40
+    )
+    columns = jb.Columns(arm="name", context="device", successes="clicks", trials="views")
+    model = jb.fit(path, columns=columns)
+    bandit, state = jb.Bandit(model, ["new"]), model.prior.condition(jb.Arms.plain(1))
+    for context, (device, rate) in enumerate([("app", 0.8), ("web", 0.1)]):
+        (row,) = bandit.summary(context={"device": device})
+        assert row["mean"] == pytest.approx(rate, abs=0.02)
+        assert model.prior.mean(state.replace(context=context)) == pytest.approx(rate, abs=0.02)
+
+
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [

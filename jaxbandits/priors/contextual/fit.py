@@ -194,10 +194,14 @@ def learn_contextual_prior(history: VisitorHistory, likelihood: Likelihood) -> C
     return prior.replace(hypotheses=(learned, *others), noise_std=items.fit_of(law)[1] ** 0.5)
 
 
+def _fitted(prior: ContextualPrior, inputs: Inputs) -> Fitted[ContextualPrior]:
+    return Fitted(prior.replace(is_discrete=isinstance(inputs.history, ContextualHistory)))
+
+
 def _fit_plain(inputs: Inputs) -> Fitted[ContextualPrior]:
     history = with_visitors(inputs.history)
     prior = contextual_prior(history.visits.visitors, inputs.likelihood, history.mean_reward())
-    return Fitted(prior)
+    return _fitted(prior, inputs)
 
 
 def _fit_learned(inputs: Inputs) -> Fitted[ContextualPrior]:
@@ -205,7 +209,7 @@ def _fit_learned(inputs: Inputs) -> Fitted[ContextualPrior]:
     if len(np.unique(history.group)) < FEWEST_GROUPS:
         note = f"With fewer than {FEWEST_GROUPS} past items, it knows the visitors and no more."
         return inputs.learn(CONTEXTUAL_SIMPLE)._replace(notes=(note,))
-    return Fitted(learn_contextual_prior(history, inputs.likelihood))
+    return _fitted(learn_contextual_prior(history, inputs.likelihood), inputs)
 
 
 _TYPES = ContextualPrior, Hypothesis, Basis

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
@@ -97,6 +98,8 @@ class ContextualPrior(Prior):
         rewards: Their kind.
         noise_std: The belief at the start.
         noise_weight: The rewards that this belief is worth.
+        is_discrete: Whether a state without a visitor stands for its discrete context. Otherwise
+            its means are the averages over all visitors.
     """
 
     basis: Basis
@@ -104,6 +107,7 @@ class ContextualPrior(Prior):
     rewards: Likelihood
     noise_std: float | jax.Array
     noise_weight: float | jax.Array
+    is_discrete: bool = struct.field(default=False, pytree_node=False)
 
     @property
     def likelihood(self) -> Likelihood:
@@ -203,6 +207,8 @@ class ContextualPrior(Prior):
         return jnp.stack(drawn)[sample_index(which_key, log_weights)]
 
     def _functions(self, state: State) -> jax.Array:
+        if state.arms.visitor is None and not self.is_discrete:
+            return jax.nn.one_hot(0, self.basis.size)
         return self.basis(state.visitor(self.basis.columns))
 
 
