@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
@@ -43,11 +44,11 @@ class Hypothesis(Node):
     def project(self, functions: Values) -> Values:
         """From the basis `[..., D]` to this hypothesis's features `[..., d]`."""
         if self.loading.ndim == 1:
-            return functions[..., : len(self.loading)] * self.loading  # type: ignore[return-value]
-        return functions @ self.loading  # type: ignore[return-value]
+            return functions[..., : len(self.loading)] * self.loading
+        return functions @ self.loading
 
     def expected(self, items: Values, trend: Values) -> Values:
-        """`[K, ...]` for items' features `[K, F]`, and any linear function `[1 + F, ...]` of `trend`."""
+        """`[K, ...]` for features `[K, F]`, from `trend` or a projection of it `[1 + F, ...]`."""
         return trend[0] + items[:, : len(trend) - 1] @ trend[1:]
 
 
@@ -97,6 +98,8 @@ class ContextualPrior(Prior):
         rewards: Their kind.
         noise_std: The belief at the start.
         noise_weight: The rewards that this belief is worth.
+        is_discrete: Whether a state without a visitor stands for its discrete context. Otherwise
+            its means are the averages over all visitors.
     """
 
     basis: Basis
@@ -104,6 +107,7 @@ class ContextualPrior(Prior):
     rewards: Likelihood
     noise_std: float | jax.Array
     noise_weight: float | jax.Array
+    is_discrete: bool = struct.field(default=False, pytree_node=False)
 
     @property
     def likelihood(self) -> Likelihood:
@@ -203,13 +207,15 @@ class ContextualPrior(Prior):
         return jnp.stack(drawn)[sample_index(which_key, log_weights)]
 
     def _functions(self, state: State) -> jax.Array:
+        if state.arms.visitor is None and not self.is_discrete:
+            return jax.nn.one_hot(0, self.basis.size)
         return self.basis(state.visitor(self.basis.columns))
 
 
 def _outlook(
     hypothesis: Hypothesis, belief: Belief, items: jax.Array, functions: jax.Array
 ) -> Outlook:
-    """Given the shared weights s, an arm's are normal around own.mean + P s, for its covariance P."""
+    """Given the shared weights s, an arm's have the covariance P and the mean own.mean + P s."""
     with jax.default_matmul_precision("highest"):
         trend = hypothesis.expected(items, hypothesis.trend @ functions)
         own, loadings = belief.own.at(hypothesis.project(functions))
