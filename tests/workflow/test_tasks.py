@@ -90,10 +90,10 @@ def test_task_features_are_matched_by_id(tmp_path):
 
 
 def test_kappa_falls_where_the_usual_one_clearly_explores_too_much(tmp_path):
-    """One arm is nearly always best, by less than a few pulls can show."""
+    """One arm is safe, and the noise hides for longer than a run lasts which others beat it."""
     random = np.random.default_rng(0)
-    means = random.normal(0, 0.3, (600, 6)) + np.eye(6)[0] / 2
-    model = jb.fit(jb.TaskTable.from_arrays(means), noise_std=3, horizon=100)
+    means = np.column_stack([np.ones(300), random.normal(0, 0.7, (300, 11))])
+    model = jb.fit(jb.TaskTable.from_arrays(means), noise_std=20, horizon=100)
     jb.save_model(tmp_path / "prior", model)
     assert (
         jb.load_model(tmp_path / "prior").description()[0]

@@ -11,7 +11,6 @@ from jaxbandits.priors.gaussian.covariance import Root, compact
 _DIRECTIONS = 16
 _FOLDS = 5
 _RIDGES = np.geomspace(0.3, 1e4, 10)
-_MISLEADING = 0.1  # The share of tasks whose features say nothing of their neighbours.
 
 
 class Hints(Node):
@@ -22,34 +21,35 @@ class Hints(Node):
         weights: From features to readings, `[F, J]`.
         offsets: `[J]`.
         noise: The readings' variances, `[J]`.
+        doubt: The share of tasks whose features say nothing.
     """
 
     directions: jax.Array
     weights: jax.Array
     offsets: jax.Array
     noise: jax.Array
+    doubt: float | jax.Array = 0.25
 
-    def applied(
+    def reweighted(
         self,
         features: jax.Array,
         means: jax.Array,
         log_weights: jax.Array,
         loadings: jax.Array,
         residual_std: jax.Array,
-    ) -> tuple[jax.Array, jax.Array]:
-        """The `means` `[S, N, K]` and `log_weights` `[S, N]` of `Neighbours` after the readings.
+    ) -> jax.Array:
+        """The `log_weights` `[S, N]` of `Neighbours` about these `means`, after the readings.
 
-        Covariances stay as they are, which errs on the wide side.
+        Weight moves only within a width, and no component moves. Features of a new family may be
+        far off, and must not cost the wide components that would put that right.
         """
         within = (
             jnp.sum((self.directions @ loadings) ** 2, -1) + residual_std**2 @ self.directions.T**2
         )
-        spread = (within + self.noise)[:, None]
         gaps = features @ self.weights + self.offsets - means @ self.directions.T
-        fits = log_weights - jnp.sum(gaps**2 / spread + jnp.log(spread), axis=-1) / 2
-        fits += jnp.log1p(-_MISLEADING) - jax.nn.logsumexp(fits)
-        moved = means + (gaps * within[:, None] / spread) @ self.directions
-        return moved, jnp.logaddexp(fits, log_weights + jnp.log(_MISLEADING))
+        fits = log_weights - jnp.sum(gaps**2 / (within + self.noise)[:, None], axis=-1) / 2
+        read = jax.nn.log_softmax(fits) + jax.nn.logsumexp(log_weights, axis=1, keepdims=True)
+        return jnp.logaddexp(read + jnp.log1p(-self.doubt), log_weights + jnp.log(self.doubt))
 
 
 def fit_hints(tasks: TaskHistory, deviations: np.ndarray) -> Hints | None:

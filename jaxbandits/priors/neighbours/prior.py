@@ -41,7 +41,7 @@ class Neighbours(FactorMixture):
     def before_rewards(self, arms: Arms) -> Factors:
         means, log_weights = self.kept[:, None, None] * self.centres, self.log_weights
         if self.hints is not None and arms.about is not None:
-            means, log_weights = self.hints.applied(
+            log_weights = self.hints.reweighted(
                 arms.about, means, log_weights, self.loadings, self.residual_std
             )
         return super().before_rewards(arms).replace(mean=self.loc + means, log_evidence=log_weights)
