@@ -139,7 +139,7 @@ def test_a_contextual_log_is_played_by_context(tmp_path):
         ("--horizn=3", "Did you mean: horizon"),
         ("--data=missing.csv", "missing.csv: no such file"),
         ("--data=TABLE", "tasks.csv: give --noise_std"),
-        ("--data=TABLE --noise_std=nan", "--noise_std must be positive"),
+        ("--data=TABLE --noise_std=nan", "--noise_std must be finite"),
         ("--data=TABLE --task_column=`seed`", "--task_column: no columns are named '`seed`'"),
         ("--data=TABLE --feature_columns=a", "--feature_columns is for a table of items"),
         ("--data=TABLE --noise_std=1 --arms=3", "--arms is for items"),

@@ -114,7 +114,7 @@ def test_a_recipe_from_outside_the_package_is_fitted_and_played():
     ("call", "message"),
     [
         (lambda: jb.fit(drifting()), "give `noise_std`"),
-        (lambda: jb.fit(drifting(), noise_std=-1), "`noise_std` must be positive"),
+        (lambda: jb.fit(drifting(), noise_std=-1), "`noise_std` must be finite and not negative"),
         (lambda: jb.fit(drifting(), "beta", noise_std=1), "no prior 'beta' for tasks"),
         (lambda: jb.fit(drifting(), likelihood=BERNOULLI), "`likelihood` is for rewards of 0 or 1"),
         (lambda: jb.fit(items(30), noise_std=1), "do not apply to rewards of 0 or 1"),
