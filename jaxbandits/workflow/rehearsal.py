@@ -6,7 +6,7 @@ from jaxbandits.core.history import TaskHistory
 from jaxbandits.core.likelihoods.exact import ExactTrials
 from jaxbandits.core.progress import ProgressFactory
 from jaxbandits.core.seeds import named_key
-from jaxbandits.evaluation.estimates import paired_difference
+from jaxbandits.evaluation.estimates import estimate
 from jaxbandits.priors.completion import exact_tasks
 from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
 from jaxbandits.priors.robust import Robust
@@ -17,7 +17,7 @@ from jaxbandits.simulation.runs import sweep
 
 _USUAL_HORIZON = 200
 _KAPPA_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)  # Of the likelihood's.
-_FEWEST_GROUPS = 8
+_FEWEST_TASKS = 24
 _MOST_ROUNDS = 400
 _DECISIONS = 20_000  # For each prior and kappa.
 _FEWEST_RUNS, _MOST_RUNS = 64, 128
@@ -26,7 +26,7 @@ _FEWEST_RUNS, _MOST_RUNS = 64, 128
 def rehearsed(
     inputs: Inputs, recipes: list[PriorRecipe], horizon: int | None, progress: ProgressFactory
 ) -> Fitted:
-    """The prior with the least regret at its own kappa, and another kappa if clearly better.
+    """The prior with the least regret at its own kappa, and another kappa if that is likely better.
 
     Only the first few hundred rounds are played. The rest are charged to the arm then kept.
     """
@@ -36,9 +36,9 @@ def rehearsed(
     if fits[0].trial is None:
         return fits[0]
     tasks = _validation_tasks(inputs)
-    if len(np.unique(tasks.group)) < _FEWEST_GROUPS:
+    if len(np.unique(tasks.group)) < _FEWEST_TASKS:
         return fits[0]._replace(
-            notes=(*fits[0].notes, "The history has too few groups to tune kappa on.")
+            notes=(*fits[0].notes, "The history has too few tasks to tune kappa on.")
         )
     horizon = horizon or _USUAL_HORIZON
     rounds, rewards = min(horizon, _MOST_ROUNDS), inputs.likelihood
@@ -64,9 +64,11 @@ def rehearsed(
         return results[fitted.kind][kappa_for(fitted.prior, rewards)]
 
     best = min(fits, key=lambda fitted: usual(fitted).regret.mean())
-    excess = {k: paired_difference(part, usual(best)) for k, part in results[best.kind].items()}
-    better = [kappa for kappa, (_, _, high) in excess.items() if high < 0]
-    kappa = min(better, key=excess.__getitem__, default=kappa_for(best.prior, rewards))
+    excess = {
+        kappa: estimate((part.regret - usual(best).regret)[:, 0], part.sources)
+        for kappa, part in results[best.kind].items()
+    }
+    kappa = min(excess, key=lambda kappa: float(excess[kappa].mean + excess[kappa].stderr))
     note = (
         f"Chosen by the regret of {' and '.join(results)} at {len(kappas)} kappas, "
         f"in {runs} runs of {horizon:,} rounds on validation tasks."
@@ -79,6 +81,7 @@ def _validation_tasks(inputs: Inputs) -> TaskHistory:
     counts = np.asarray(inputs.tasks.counts)
     is_noisy = np.any(np.isfinite(counts) & (counts > 0))
     tasks = (exact_tasks(inputs) if is_noisy else inputs.tasks).split()[1]
+    tasks = tasks.replace(group=np.arange(len(tasks)))  # A few families would leave no say at all.
     rows = np.random.default_rng(0).permutation(tasks.representative_rows(_MOST_RUNS))
     rows = rows[np.count_nonzero(np.asarray(tasks.counts)[rows], axis=1) > 1]
     return tasks.take(np.resize(rows, _MOST_RUNS if len(rows) else 0))
