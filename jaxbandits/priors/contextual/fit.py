@@ -32,20 +32,20 @@ class _Scale(NamedTuple):
     between: float
     shared: float
     log_odds: float
-    kappa: float
+    kappa_per_arm: float
 
 
 # The richest starts far ahead: acting on a poorer one would hide the evidence against that one.
 _SCALES = (
-    _Scale(MOST_FUNCTIONS, 10, 2, 0, 0, 0.025),
-    _Scale(64, 1, 1, 0, -45, 0.005),
-    _Scale(32, 0.02, 0.02, 2, -60, 0.03),
-    _Scale(1, 0, 0.02, 0, -60, 0.5),
+    _Scale(MOST_FUNCTIONS, 7, 1, 0, 0, 0.001),
+    _Scale(64, 1, 0.3, 0, -40, 0.0006),
+    _Scale(32, 0.02, 0.02, 2, -55, 0.008),
+    _Scale(1, 0, 0.02, 0, -55, 0.15),
 )
 _LEVEL_VARIANCE = 4.0
 _NOISE_WEIGHT = 4.0  # Rewards or, where most are 0, those that are not.
 _LOG_ODDS_OF_A_WRONG_HISTORY = -5.0
-_LEARNED_SIZE, _LEARNED_KAPPA, _LEARNED_LEVEL_VARIANCE = 96, 0.01, 0.01
+_LEARNED_SIZE, _LEARNED_KAPPA, _LEARNED_LEVEL_VARIANCE = 96, 0.001, 0.01
 _MOST_GRAM_VALUES = 2**24
 _VARIANCES = np.logspace(-4, 1, 6)
 _MOST_STEPS, _LEAST_GAIN = 30, 0.005
@@ -72,7 +72,7 @@ def contextual_prior(
         own = [scale.between] + [scale.variance] * others
         shared = [_LEVEL_VARIANCE / scale.between] + [scale.shared] * (others * (scale.shared > 0))
         loading, shared_std = (jnp.asarray(np.sqrt(x), jnp.float32) for x in (own, shared))
-        return Hypothesis(trend, loading, shared_std, float(scale.log_odds), scale.kappa)
+        return Hypothesis(trend, loading, shared_std, float(scale.log_odds), scale.kappa_per_arm)
 
     noise = float(np.asarray(likelihood.std(mean_reward)))
     to_bound = max(min(mean_reward - low, high - mean_reward), 1e-4 * noise)

@@ -19,6 +19,8 @@ from jaxbandits.core.sampling import sample_index
 from jaxbandits.priors.contextual.basis import Basis
 from jaxbandits.priors.contextual.regression import Weights
 
+_USUAL_ARMS, _MOST_KAPPA = 10, 0.5
+
 
 class Hypothesis(Node):
     """One account of how much visitors matter: an arm's weights on the basis are
@@ -32,14 +34,15 @@ class Hypothesis(Node):
         loading: `[D, d]`, or its diagonal `[d]`.
         shared_std: Of the first c of the d shared weights, `[c]`. The rest are 0.
         log_odds: Before any reward.
-        kappa: For `Gittins`: low where a pull says little about other visitors.
+        kappa_per_arm: For `Gittins`: low where a pull says little about other visitors. With more
+            arms, each is right for fewer visitors, and takes more exploring to find.
     """
 
     trend: jax.Array
     loading: jax.Array
     shared_std: jax.Array
     log_odds: float | jax.Array
-    kappa: float | jax.Array
+    kappa_per_arm: float | jax.Array
 
     def project(self, functions: Values) -> Values:
         """From the basis `[..., D]` to this hypothesis's features `[..., d]`."""
@@ -115,11 +118,12 @@ class ContextualPrior(Prior):
 
     @property
     def kappa(self) -> float | jax.Array:
-        return self.hypotheses[0].kappa
+        return _USUAL_ARMS * self.hypotheses[0].kappa_per_arm
 
     def kappa_at(self, state: State) -> jax.Array:
         """The hypotheses' kappas, averaged by how likely each is by now."""
-        kappas = jnp.array([each.kappa for each in self.hypotheses])
+        kappas = jnp.array([each.kappa_per_arm for each in self.hypotheses])
+        kappas = jnp.minimum(kappas * state.arms.available.sum(), _MOST_KAPPA)
         return jnp.sum(jnp.exp(self.weighed(state)[0]) * kappas)
 
     def assuming(self, likelihood: Likelihood) -> Self:
