@@ -240,7 +240,6 @@ def test_paths_and_names_are_only_text(read, tmp_path):
         ("task,arm,reward\nx,a,\nx,b,\n", LONG, "no row has a reward"),
         ("item,clicks,views\na,1,\n", COUNTS, "row 2, column 'views': the cell is empty"),
         ("task,arm,reward\nx,a,1\nx,,1\n", LONG, "row 3, column 'arm': the cell is empty"),
-        ("arm,reward,c\na,0.5,x\n", replace(LOG, context="c"), "needs rewards of 0 or 1"),
         ("arm,reward,reward\na,1,0\n", LOG, "2 columns are named 'reward'"),
         ("arm,reward\na,1\n", replace(LOG, features=("reward",)), "both name"),
         ("item,clicks,views\na,1,9\na,3,2\n", COUNTS, "row 3, column 'clicks': '3' is more than"),

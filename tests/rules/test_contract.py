@@ -169,6 +169,7 @@ def test_every_prior_survives_its_model_file(name, tmp_path):
     kind = next(kind for kind, study in studies().items() if PRIORS[name].suits.covers(study.kind))
     learner(kind).train_steps = STEPS.get(name, 2)
     fitted, examples = learner(kind).learn(name), studies()[kind].history
+    examples = examples.pooled() if kind == "contexts" else examples
     model = jb.Model(name, fitted.prior, Encoding(), None, np.zeros(0), fitted.curve, examples)
     jb.save_model(tmp_path / name, model)
     loaded = jb.load_model(tmp_path / name)
