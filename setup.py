@@ -40,7 +40,14 @@ setup(
     ],
     extras_require={
         "text": TEXT,
-        "benchmark": [*TEXT, "mabwiser>=2.7", "pymab>=2.0", "torch>=2.6", "xbandits>=0.0.1.dev0"],
+        "benchmark": [
+            *TEXT,
+            "mabwiser>=2.7",
+            "pymab>=2.0",
+            "torch>=2.6",
+            "vowpalwabbit>=9.10",
+            "xbandits>=0.0.1.dev0",
+        ],
         "dev": [*TEXT, *FORMATS, *TOOLS],
     },
     entry_points={"console_scripts": ["jaxbandits = jaxbandits.launch.main:main"]},

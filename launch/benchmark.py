@@ -8,6 +8,7 @@ Example:
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from absl import flags
 from jaxbandits.launch import runner
@@ -16,9 +17,12 @@ FLAGS = flags.FlagValues()
 flags.DEFINE_list(
     "sections",
     None,
-    "Some of training, policies, scaling, rivals, practice and accelerator. By default all, "
-    "the last only on an accelerator.",
+    "Some of training, policies, scaling, rivals, practice, visitors and accelerator. "
+    "By default all, the last only on an accelerator.",
     flag_values=FLAGS,
+)
+flags.DEFINE_string(
+    "data", None, "A folder with visitors/, to play its tables too.", flag_values=FLAGS
 )
 flags.DEFINE_string("out", None, "The folder for the results.", flag_values=FLAGS)
 
@@ -27,7 +31,9 @@ def _job() -> None:
     out = runner.check_writable(FLAGS.out, folder=True)
     from jaxbandits.benchmark.suite import benchmark
 
-    report = benchmark(FLAGS.sections, runner.progress_bar)
+    report = benchmark(
+        FLAGS.sections, runner.progress_bar, Path(FLAGS.data) if FLAGS.data else None
+    )
     runner.deliver(out, report.files(), report.text())
 
 

@@ -16,6 +16,7 @@ from jaxbandits.evaluation import diagnostics, plotting
 from jaxbandits.evaluation.estimates import estimate
 from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.reports import Row
+from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.priors.training.loop import TrainingCurve
 from jaxbandits.priors.transformer.prior import TransformerPrior
 from jaxbandits.problems.base import Problem
@@ -55,8 +56,9 @@ def inspect_model(model: Model, seed: int = 0, table: Table | None = None) -> Re
             _plot_tasks(axes[0], axes[1], key, prior, examples, unit)
         elif isinstance(examples, ItemHistory):
             _plot_items(axes[0], axes[1], key, prior, examples, unit)
-        # The examples keep no counts by context, which such a transformer would need.
-        if not (isinstance(prior, TransformerPrior) and model.encoding.context_names):
+        # The examples keep no contexts, which these priors would need.
+        is_counted = isinstance(prior, TransformerPrior) and model.encoding.context_names
+        if not (is_counted or isinstance(prior, ContextualPrior)):
             rows = _plot_coverage(axes[2], named_key(seed, "coverage"), prior, model, examples)
             notes.append("Coverage of central intervals:")
     if model.curve is not None:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core.history import ContextualHistory, ItemHistory
-from jaxbandits.core.kinds import BINARY_ITEMS, CONTEXTS
+from jaxbandits.core.kinds import BINARY_ITEMS
 from jaxbandits.core.progress import Progress, silent
 from jaxbandits.core.pytree import Params
 from jaxbandits.priors.psar.resampling import Resampling, next_reward_loss, resample_sequences
@@ -63,6 +63,5 @@ TRANSFORMER = PriorRecipe(
     on_items(fit_transformer_prior),
     (TransformerPrior, OutcomeTransformer),
     DEFAULT_TRAINING,
-    default_for=CONTEXTS,
     reads_order=True,
 )
