@@ -47,8 +47,6 @@ PRIORS: dict[str, PriorRecipe] = {
 def _fit_best(inputs: Inputs) -> Fitted:
     """The default for this data. A network competes only where the history is long enough."""
     kind = Kind.of(inputs.history, inputs.likelihood)
-    if CONTEXTUAL.suits.covers(kind):
-        return inputs.learn(CONTEXTUAL)
     candidates = [recipe for recipe in PRIORS.values() if recipe.default_for.covers(kind)]
     return inputs.choose(
         inputs, [r for r in candidates if r.has_enough(inputs.history)] or candidates

@@ -214,4 +214,6 @@ def _fit_learned(inputs: Inputs) -> Fitted[ContextualPrior]:
 
 _TYPES = ContextualPrior, Hypothesis, Basis
 CONTEXTUAL_SIMPLE = PriorRecipe("contextual_simple", WITH_VISITORS, _fit_plain, _TYPES)
-CONTEXTUAL = PriorRecipe("contextual", WITH_VISITORS, _fit_learned, _TYPES)
+CONTEXTUAL = PriorRecipe(
+    "contextual", WITH_VISITORS, _fit_learned, _TYPES, default_for=WITH_VISITORS
+)
