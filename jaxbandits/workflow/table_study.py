@@ -21,6 +21,7 @@ from jaxbandits.data.visitors import VisitorTable, with_contexts
 from jaxbandits.problems.held_out import HeldOutGroups, HeldOutItems, HeldOutTasks, Replay
 from jaxbandits.storage.model import Model, Settings
 from jaxbandits.workflow.penalties import without_penalties
+from jaxbandits.workflow.periods import within_periods
 from jaxbandits.workflow.study import DEFAULT_ARMS, Study, checked_arm_count, refuse_for_tasks
 from jaxbandits.workflow.table_encoding import (
     Table,
@@ -150,6 +151,7 @@ def study_of_table(
             f"too little data: {groups} independent rows to learn from, below {_FEWEST_GROUPS}"
         )
     likelihood = with_stated_noise(likelihood, noise_std)
+    table = within_periods(table, likelihood)
     if model is not None and not seen_rows(table, model.trained_on)[held_out].any():
         encoding = model.encoding
     else:
