@@ -13,7 +13,7 @@ def check_not_forked() -> None:
     if _is_stranded:
         raise InputError(
             "this process was forked after JAX had started, which JAX does not survive: load "
-            "models in each worker and none before the fork (no gunicorn --preload), or start "
+            "models in each worker and none before the fork (no preloading), or start "
             "workers with multiprocessing's 'spawn' method"
         )
 

@@ -116,7 +116,8 @@ def test_features_tell_which_kind_a_task_is():
     mean = jax.jit(lambda about: prior.mean(prior.condition(ARMS.replace(about=about))))
     for sign in (-1.0, 1.0):
         assert np.all(
-            sign * mean(jnp.full(2, sign)) * np.array([1, 1, 0, -1, -1]) >= [0.4, 0.4, 0, 0.4, 0.4]
+            sign * np.asarray(mean(jnp.full(2, sign))) * np.array([1, 1, 0, -1, -1])
+            >= [0.4, 0.4, 0, 0.4, 0.4]
         )
 
 

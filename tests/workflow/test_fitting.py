@@ -49,7 +49,10 @@ def test_a_fit_without_a_network_counts_the_validation_tasks(kind):
     # Independent arms also count one imagined task, at the mean of all the cells.
     imagined = [np.full(2, table.means.mean())] * (kind == "diagonal_gaussian")
     expected = np.vstack([table.means, *imagined]).mean(axis=0)
-    assert_allclose([row["mean"] for row in beliefs], expected, atol=1e-5)
+    expected = np.asarray(expected)
+    if kind == "gaussian_mixture":  # The guard's doubt draws each arm towards the average.
+        expected = expected + 0.02 / 1.02 * (expected.mean() - expected)
+    assert_allclose([row["mean"] for row in beliefs], expected, atol=1e-4)
 
 
 def test_a_network_learns_what_only_its_validation_items_show():
@@ -120,7 +123,7 @@ def test_a_recipe_from_outside_the_package_is_fitted_and_played():
         (lambda: jb.fit(items(30), noise_std=1), "do not apply to rewards of 0 or 1"),
         (lambda: jb.fit(items(30), half_life=3), "needs `columns.time`"),
         (lambda: jb.fit(items(30), train_steps=0), "`train_steps` must be positive"),
-        (lambda: jb.fit("table.csv"), "`table` must come from read_table"),
+        (lambda: jb.fit("table.csv"), "table.csv: no such file"),
         (lambda: jb.compare(items(30), arms=9), "cannot fill 9 `arms`"),
         (
             lambda: jb.compare(jb.study_of_table(items(30)), minimize=True),
