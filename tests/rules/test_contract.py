@@ -1,5 +1,6 @@
 """What every policy in the catalogue must do."""
 
+import copy
 import dataclasses
 import functools
 
@@ -88,7 +89,7 @@ def test_contract(kind, name):
     chex.assert_trees_all_equal(run_all(policy, KEY), played)
     # Neither a new seed nor new weights trace again.
     assert not np.array_equal(
-        run_all(jax.tree.map(lambda leaf: leaf * 1, policy), jax.random.key(1))[0], regret
+        run_all(jax.tree.map(copy.copy, policy), jax.random.key(1))[0], regret
     )
     with pytest.raises(dataclasses.FrozenInstanceError):
         policy.anything = 1
@@ -115,7 +116,9 @@ def heeds_rewards(policy, problem):
             return policy.update(state, index % 2, (index % 2 == paying).astype(jnp.float32))
 
         state = jax.lax.fori_loop(0, 600, pull, policy.init(arms))
-        return jax.vmap(policy.choose, (0, None))(jax.random.split(KEY, 64), state) == 0
+        # A search goes on trying the loser, so it is asked which arm it would keep.
+        ask = policy.recommend if isinstance(policy, jb.Search | jb.Portfolio) else policy.choose
+        return jax.vmap(ask, (0, None))(jax.random.split(KEY, 64), state) == 0
 
     if_it_paid, if_not = np.float64(jax.jit(jax.vmap(chooses_first))(jnp.arange(2)))
     gain = jb.estimate(if_it_paid - if_not)
