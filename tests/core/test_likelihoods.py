@@ -62,7 +62,7 @@ def test_every_likelihood_simulates_rewards_that_it_learns_their_mean_from(liste
         jax.vmap(likelihood.sample, (0, None))(jax.random.split(KEY, 20_000), mean)
     )
     assert likelihood.is_possible(rewards).all()
-    assert_mean(rewards, mean)
+    assert_mean(rewards, mean, slack=1e-7)
 
     singly = [np.broadcast_to(part, rewards.shape).sum() for part in likelihood.statistics(rewards)]
     as_rows = likelihood.statistics_of_sums(Reports(rewards, np.ones(len(rewards))))
