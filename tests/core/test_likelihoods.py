@@ -12,7 +12,8 @@ from scipy import stats
 import jaxbandits as jb
 from jaxbandits.core.likelihoods.base import Reports
 from jaxbandits.core.likelihoods.bernoulli import BERNOULLI
-from jaxbandits.core.likelihoods.catalog import LIKELIHOODS, recognise
+from jaxbandits.core.likelihoods.catalog import LIKELIHOODS, recognise, with_stated_noise
+from jaxbandits.core.units import RewardUnit
 from jaxbandits.problems.held_out import HeldOutItems
 
 KEY = jax.random.key(0)
@@ -54,7 +55,18 @@ WITH_VALUES = {
 }
 
 
-@pytest.mark.parametrize("listed", LIKELIHOODS, ids=lambda kind: type(kind).__name__)
+def test_one_exact_trial_reveals_the_mean():
+    likelihood = with_stated_noise(jb.LearnedNoise(), 0).in_unit(RewardUnit())
+    seen = jb.Seen(likelihood.sample(KEY, 0.2), jnp.ones(()))
+    posterior, _ = likelihood.posterior(likelihood.family.vague(jnp.array(3.0), 1.0), seen)
+    assert posterior.mean == pytest.approx(0.2, abs=1e-6)
+    assert posterior.variance < 1e-7
+
+
+NOISY = [kind for kind in LIKELIHOODS if not isinstance(kind, jb.ExactTrials)]
+
+
+@pytest.mark.parametrize("listed", NOISY, ids=lambda kind: type(kind).__name__)
 def test_every_likelihood_simulates_rewards_that_it_learns_their_mean_from(listed, assert_mean):
     likelihood = WITH_VALUES.get(type(listed), listed)
     mean = 0.2 if likelihood.bounds[1] > 0 else -0.2
@@ -62,7 +74,7 @@ def test_every_likelihood_simulates_rewards_that_it_learns_their_mean_from(liste
         jax.vmap(likelihood.sample, (0, None))(jax.random.split(KEY, 20_000), mean)
     )
     assert likelihood.is_possible(rewards).all()
-    assert_mean(rewards, mean, slack=1e-7)
+    assert_mean(rewards, mean)
 
     singly = [np.broadcast_to(part, rewards.shape).sum() for part in likelihood.statistics(rewards)]
     as_rows = likelihood.statistics_of_sums(Reports(rewards, np.ones(len(rewards))))
