@@ -118,7 +118,11 @@ class _Solved(Rule):
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
         is_due = is_stale(key, state, self.index)
-        return jax.lax.cond(is_due, lambda: self.prior.sample(key, state), lambda: self.index)
+        return jax.lax.cond(
+            is_due,
+            lambda: self.prior.sample(key, state).astype(self.index.dtype),
+            lambda: self.index,
+        )
 
 
 def _solved(rule: Gittins, turn: Turn, state: State, lots: jax.Array) -> tuple[Rule, jax.Array]:
