@@ -68,7 +68,7 @@ def test_it_runs_and_reports_finite_figures(name, folder, monkeypatch):
     monkeypatch.setattr("jaxbandits.data.encoding.embed_texts", embed)
     monkeypatch.setattr(
         "jaxbandits.data.encoding.load_encoder",
-        lambda _: SimpleNamespace(identity="", revision=None),
+        lambda *_: SimpleNamespace(identity="", revision=None),
     )
     monkeypatch.setattr("jaxbandits.workflow.built_in._PAST_TASKS", 60)
     data = folder / "upworthy.csv" if EXPERIMENTS[name].module == "news" else folder
