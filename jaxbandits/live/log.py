@@ -37,11 +37,6 @@ class _Pulls(NamedTuple):
     contexts: dict[str, np.ndarray] | None = None
 
 
-def read_candidates(bandit: Bandit, source: Source, overrides: Columns) -> list[str]:
-    """The names of the arms on offer."""
-    return candidates_and_notes(bandit, source, overrides)[0]
-
-
 def candidates_and_notes(
     bandit: Bandit, source: Source, overrides: Columns
 ) -> tuple[list[str], list[str]]:
