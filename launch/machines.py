@@ -66,6 +66,7 @@ def join(values: flags.FlagValues) -> None:
         values.num_processes,
         values.process_id,
         coordinator_bind_address=values.coordinator,  # By default it listens on every interface.
+        cluster_detection_method="deactivate",  # Under Slurm, it would keep only one of the GPUs.
     )
     # The first exchange has a short time limit, so it is made before training can spread them out.
     multihost_utils.sync_global_devices("start")

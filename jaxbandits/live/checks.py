@@ -1,8 +1,9 @@
 """Checking the numbers that a caller reports, a row per named arm."""
 
 import datetime
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,17 @@ _PLAIN = (float, int, np.floating, np.integer, np.bool_)
 Time = float | datetime.date | np.datetime64
 
 
-def ordinary_reward(encoding: Encoding, reward: object) -> float | None:
-    """One reward in the standard unit, or None if it takes `standard_reports` to judge it."""
-    if not isinstance(reward, _PLAIN):
-        return None
-    value: Any = np.float64(reward)
-    standard: Any = encoding.unit.standardize(value)
-    is_usual = abs(standard) <= _ABSURD and standard >= encoding.unit.floor
-    return standard if is_usual and encoding.likelihood.is_possible(value) else None
+def reward_reader(encoding: Encoding) -> Callable[[object], float | None]:
+    """From one reward to the standard unit, or to None if it takes `standard_reports` to judge."""
+
+    @functools.lru_cache(maxsize=8)  # Most rewards are one of few values, such as 0 and 1.
+    def read(reward: Any) -> float | None:
+        value: Any = np.float64(reward)
+        standard: Any = encoding.unit.standardize(value)
+        is_usual = abs(standard) <= _ABSURD and standard >= encoding.unit.floor
+        return float(standard) if is_usual and encoding.likelihood.is_possible(value) else None
+
+    return lambda reward: read(reward) if isinstance(reward, _PLAIN) else None
 
 
 def standard_reports(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.policy import Arms, State
@@ -18,7 +19,6 @@ from jaxbandits.storage.model import Model
 
 ALL_TRIED = "every arm on offer has been tried, and exact trials are not repeated"
 _FEWEST_PLACES = 8
-_MOST_AHEAD = 512
 
 
 class _Last(NamedTuple):
@@ -38,7 +38,6 @@ class Chooser:
 
     Attributes:
         rule: The policy, without its horizon.
-        turns: The number of the next choice.
     """
 
     def __init__(self, model: Model, options: Options, ledger: Ledger) -> None:
@@ -49,48 +48,24 @@ class Chooser:
         )
         self._packed = Packed.of(self.rule)
         self._entropy = np.random.SeedSequence(options.seed).generate_state(2).tolist()
-        self.turns = 0
-        self._ahead: list[int] = []
-        self._streak = self._last_streak = 0
         self._last: _Last | None = None
+        self._index: ArrayLike = np.zeros(0, np.float32)  # See `leading_index`.
 
-    def drop_ahead(self) -> None:
-        """To be called whenever anything changes but by `next_ahead`."""
-        if self._streak:
-            self._ahead, self._last_streak, self._streak = [], self._streak, 0
-
-    def choose(self, offered: np.ndarray) -> int:
-        """One arm. As many more are chosen ahead as are likely to be asked for before a change."""
-        count = min(max(self._last_streak - self._streak, self._streak // 2, 1), _MOST_AHEAD)
+    def ahead(self, count: int, offered: np.ndarray) -> list[int]:
+        """The next choice and at most `count` - 1 more. None of their pulls is begun."""
         if self._is_once:
             count = min(count, self._left(offered))
         available, pending = self.contenders(offered, True), self._ledger.pulls.pending
-        if count == 1 and not pending.any():
-            self._ahead = [int(self._run(steps.choose, [available]))]
-        else:
-            self._ahead = self._split(available, pending, np.ones(count))[::-1].tolist()
-        return self.next_ahead()
-
-    @property
-    def is_ahead(self) -> bool:
-        """Whether a choice is waiting."""
-        return bool(self._ahead)
-
-    def next_ahead(self) -> int:
-        """The next of the arms that were chosen ahead."""
-        arm, pulls = self._ahead.pop(), self._ledger.pulls
-        pulls.start({arm: 1})
-        self.turns, self._streak = self.turns + 1, self._streak + 1
-        if pulls.is_overdue(arm):  # The rest were chosen while it was not yet held back.
-            self._ahead = []
-        return arm
+        if count == 1 and not np.count_nonzero(pending):
+            return [int(self._run(steps.choose, available, pending))]
+        return self._split(available, pending, count, 1).tolist()
 
     def top(self, count: int, offered: np.ndarray) -> dict[int, float]:
         """One pull each of `count` arms, or of all that are left to try; first choice first."""
         if self._is_once:
             return self.batch(count, offered)
-        offer = [self.contenders(offered, True, count), self._ledger.pulls.pending]
-        arms = self._run(steps.rank, offer, np.int32(count))
+        available = self.contenders(offered, True, count)
+        arms = self._run(steps.rank, available, self._ledger.pulls.pending, count)
         return self._start(dict.fromkeys(arms[: int(count)].tolist(), 1))
 
     def batch(self, size: int, offered: np.ndarray) -> dict[int, float]:
@@ -101,11 +76,12 @@ class Chooser:
         available, pending = self.contenders(offered, True), self._ledger.pulls.pending.copy()
         pulls = Counter[int]()
         while len(lots):
-            arms = self._split(available, pending, lots[:MOST_LOTS])
+            arms = self._split(available, pending, min(len(lots), MOST_LOTS), size / count)
             np.add.at(pending, arms, lots[: len(arms)])
             for arm, lot in zip(arms.tolist(), lots.tolist(), strict=False):
                 pulls[arm] += lot
-            lots, self.turns = lots[len(arms) :], self.turns + len(arms)
+            lots = lots[len(arms) :]
+            self._ledger.turns += len(arms)
         return self._start(dict(pulls))
 
     def drawn(self, size: int, shares: np.ndarray) -> dict[int, float]:
@@ -136,37 +112,46 @@ class Chooser:
             raise InputError(ALL_TRIED)
         return left
 
-    def _split(self, available: np.ndarray, pending: np.ndarray, lots: np.ndarray) -> np.ndarray:
-        arms = self._run(steps.split, [available, pending], _padded(lots, MOST_LOTS, np.float32))
+    def _split(
+        self, available: np.ndarray, pending: np.ndarray, choices: int, lot: float
+    ) -> np.ndarray:
+        arms = self._run(steps.split, available, pending, choices, lot)
         return arms[arms >= 0]
 
-    def _run(self, step: Callable, offer: list[np.ndarray], *arguments: object) -> np.ndarray:
+    def _run(
+        self,
+        step: Callable,
+        available: np.ndarray,
+        pending: np.ndarray,
+        choices: int = 1,
+        lot: float = 1,
+    ) -> np.ndarray:
         """A compiled step's arms. It follows one new reward, and starts afresh after any more."""
-        ledger, last = self._ledger, self._last
+        ledger, last, places = self._ledger, self._last, self._places()
         news = None if last is None else ledger.news_since(last.version)
         if last is None or news is None:
             sums, news = ledger.sums(), NO_NEWS
-            state = steps.condition(self._packed, self.padded(offer[0], sums))
+            state = steps.condition(self._packed, self.padded(available, sums))
             last = _Last(state, ledger.version, self.horizon(sums))
-        numbers = np.array([last.horizon or 0, len(ledger.roster), *news], np.float32)
-        # Host arrays go straight into the compiled steps, which is quicker than sending them first.
-        turn = Turn(self.seed(), numbers, _padded(np.array(offer), self._places(), np.float32))
-        arms, state = step(self._packed, last.state, turn, *arguments)
+            if np.size(self._index) != places:
+                self._index = np.full(places, -np.inf, np.float32)
+        numbers = last.horizon or 0, len(available), *news, choices, lot
+        sent = Turn(self.seed(), *numbers, available, pending).message(places)
+        arms, state, self._index = step(self._packed, last.state, self._index, sent)
         self._last = _Last(state, ledger.version, last.horizon)
         return np.asarray(arms)
 
     def _start(self, pulls: dict[int, float]) -> dict[int, float]:
-        self._ledger.pulls.start(pulls)
-        self.turns += 1
+        self._ledger.start(pulls)
         return pulls
 
     def seed(self, stream: int = 0) -> np.ndarray:
         """The random key's data for the next choice or, in another `stream`, for other draws."""
-        pulls, (first, second) = self._ledger.pulls, self._entropy
+        pulls, turns, (first, second) = self._ledger.pulls, self._ledger.turns, self._entropy
         # What a single choice leaves as it is, since that adds one pending pull and one turn.
-        lead = int(pulls.pending.sum() + pulls.failed.sum()) - self.turns
+        lead = int(pulls.unanswered()) - turns
         salt = zlib.crc32(pulls.answered.data, zlib.crc32(b"%d %d" % (lead, stream)))
-        return np.array([first ^ salt, (second + self.turns) % 2**32], np.uint32)
+        return np.array([first ^ salt, (second + turns) % 2**32], np.uint32)
 
     def horizon(self, sums: np.ndarray) -> float | None:
         """Rules count rounds in the evidence, from which a half-life or periods remove some."""
@@ -182,7 +167,7 @@ class Chooser:
             working = offered & ((pulls.answered > 0) | (pulls.failed == 0))
         else:
             working = pulls.working(offered, must_answer)
-        return working if np.count_nonzero(working) >= fewest else offered
+        return working if working is offered or np.count_nonzero(working) >= fewest else offered
 
     def _places(self) -> int:
         """Items get room for up to as many again, so that new ones seldom compile."""

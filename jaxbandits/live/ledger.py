@@ -21,7 +21,7 @@ from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.storage.model import Model
 
 _REFIT_AFTER = 50, 0.05  # New rewards: at least this many, and this share of all.
-_MOST_WAITING = 4096
+_MOST_WAITING = 3 * 4096
 _ROWS_AT_ONCE = 2**18  # Periods take many temporary arrays.
 _REWARDS_PER_REBUILD = 500  # So that rounding errors in a followed state cannot add up.
 _FADE_PER_REBUILD = 0.05  # Of a half-life.
@@ -36,6 +36,7 @@ class Ledger:
     Attributes:
         roster: The arms.
         pulls: What became of each one's pulls.
+        turns: The number of the next choice.
         version: Changes whenever the rewards, the arms or the task's features do.
     """
 
@@ -47,7 +48,7 @@ class Ledger:
         self._writer, self._born, self._copies = uuid.uuid4().hex, time.time(), 0
         self._shares: list[Share] = []
         self._has_shared = False
-        self._waiting: list[tuple[int, float, float]] = []
+        self._waiting: list[float] = []  # An arm, its reward and the time, over and over.
         self._visitors: list[np.ndarray] = []
         self._visits: list[Visit] | None = None
         self._rebuilt = 0, 0.0
@@ -55,6 +56,7 @@ class Ledger:
         self._levels: Levels | None = None
         self._unread, self._fitted, self.version = 0.0, 0.0, 0
         self._last_reward: tuple[int, float] | None = None
+        self.turns = 0
 
     def _blank(self) -> Tally:
         return Tally(self._assumed, self._half_life, len(self.roster), self._basis)
@@ -96,11 +98,16 @@ class Ledger:
     def _is_refit_due(self) -> bool:
         return self._unread > max(_REFIT_AFTER[0], _REFIT_AFTER[1] * self._fitted)
 
+    def start(self, pulls: dict[int, float]) -> None:
+        """One choice, which begins so many pulls of each of these arms."""
+        self.pulls.start(pulls)
+        self.turns += 1
+
     def add_one(
         self, arm: int, reward: float, when: float | None, visitor: np.ndarray | None = None
     ) -> None:
         """One reward. It waits to be added up with others, which is far quicker."""
-        self._waiting.append((arm, reward, self._time_of([arm], when)))
+        self._waiting += arm, reward, self._time_of([arm], when)
         self.pulls.end(arm, 1, ANSWERED)
         visits = self._visits
         self._changed(1)
@@ -148,7 +155,7 @@ class Ledger:
 
     def _add_waiting(self) -> None:
         if self._waiting:
-            arms, rewards, times = np.array(self._waiting).T
+            arms, rewards, times = np.reshape(self._waiting, (-1, 3)).T
             reports = Reports(rewards, np.ones(len(arms)))
             self._own.add(arms.astype(np.int64), reports, times, np.array(self._visitors))
             self._waiting, self._visitors = [], []

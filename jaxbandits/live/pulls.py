@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,11 @@ class Pulls:
         self._lay_out(np.zeros((9, arms)))
 
     def _lay_out(self, table: np.ndarray) -> None:
-        self._table, self.own = table, table[5:]
+        self._table, self._unanswered, self.own = table, table[1:3], table[5:]
         self.answered, self.failed, self.pending, self._silent, self._since = table[:5]
+        # The same rows. One number is read or written far quicker through these than through NumPy.
+        self._rows: list[Any] = [row.data for row in table[:5]]
+        self._own: list[Any] = [row.data for row in self.own]
 
     def grow(self, arms: int) -> None:
         """Makes room for new arms."""
@@ -49,29 +53,35 @@ class Pulls:
         if self.is_alone and not self._clock:  # Whatever came before was a warm start.
             self.own[UNMATCHED] = 0
         self._clock += 1
+        _, _, pending, silent, since = self._rows
         for arm, count in counts.items():
-            if not self._silent[arm]:
-                self._since[arm] = self._clock
-            self._silent[arm] += 1
-            self.pending[arm] += count
-            self.own[OPENED, arm] += count
+            if not silent[arm]:
+                since[arm] = self._clock
+            silent[arm] += 1
+            pending[arm] += count
+            self._own[OPENED][arm] += count
 
     def end(self, arm: int, count: float, outcome: int | None) -> None:
         """Settles pending pulls of an arm, as `ANSWERED` or `FAILED` or neither."""
-        if matched := min(count, self.pending[arm]):
-            self.pending[arm] -= matched
-            self.own[OPENED, arm] -= matched
+        (_, _, pending, silent, since), own = self._rows, self._own
+        matched = count if count < pending[arm] else pending[arm]
+        pending[arm] -= matched
+        own[OPENED][arm] -= matched
         if outcome is None:
-            self._silent[arm] = min(self._silent[arm], self.pending[arm])
+            silent[arm] = min(silent[arm], pending[arm])
             return
-        self._table[outcome, arm] += count
-        self.own[outcome, arm] += count
+        self._rows[outcome][arm] += count
+        own[outcome][arm] += count
         if matched < count:
-            self.own[UNMATCHED, arm] += count - matched
+            own[UNMATCHED][arm] += count - matched
             self.last_unmatched = time.time()
-        if self._silent[arm]:
-            self._latest_answered = max(self._latest_answered, self._since[arm])
-            self._silent[arm] = 0
+        if silent[arm]:
+            self._latest_answered = max(self._latest_answered, since[arm])
+            silent[arm] = 0
+
+    def unanswered(self) -> float:
+        """All that have failed or are pending."""
+        return self._unanswered.sum()
 
     def recount(self, answered: np.ndarray, failed: np.ndarray, pending: np.ndarray) -> None:
         """Takes over counts that include other bandits' pulls."""
@@ -93,11 +103,12 @@ class Pulls:
 
     def is_overdue(self, arm: int) -> bool:
         """Whether the arm has been silent for long enough to be held back."""
-        return self._since[arm] < self._latest_answered and self._silent[arm] > self._allowed()
+        _, _, _, silent, since = self._rows
+        return since[arm] < self._latest_answered and silent[arm] > self._allowed()
 
     def working(self, offered: np.ndarray, must_answer: bool) -> np.ndarray:
         """The `offered` arms `[K]` that are not held back, or all of them if none is left."""
-        if not self._table[1:3].any():
+        if not np.count_nonzero(self._unanswered):
             return offered
         allowed = self._allowed()
         working = offered & (self.failed - self.answered <= allowed)

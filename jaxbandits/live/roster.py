@@ -14,6 +14,7 @@ from jaxbandits.data.names import positions_of
 
 Name = str | int | np.integer
 """An arm's name. An id means what it would in a file."""
+Names = Iterable[Name]
 Record = Mapping[str, object]
 """Values by the name of their column."""
 Items = Iterable[Name] | Mapping[Any, Record]
@@ -104,10 +105,9 @@ class Roster:
 
     def offered(self, available: Iterable[Name] | None) -> np.ndarray:
         """Marks these arms, `[K]`; by default all."""
-        offered = np.full(len(self), available is None)
-        if available is not None:
-            offered[self.find(available)] = True
-        if not offered.any():
+        offered = np.zeros(len(self.names), bool)
+        offered[slice(None) if available is None else self.find(available)] = True
+        if not np.count_nonzero(offered):
             raise InputError("no arm is on offer")
         return offered
 

@@ -26,7 +26,7 @@ class Saved(NamedTuple):
         shares: The evidence.
         pending: `[K]`.
         silences: See `Pulls`.
-        turns: See `Chooser`.
+        turns: See `Ledger`.
     """
 
     terms: str

@@ -4,6 +4,7 @@ Counts are arguments and not shapes, so that a batch of another size compiles no
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
@@ -13,15 +14,16 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.evidence import Evidence
 from jaxbandits.core.policy import Arms, Policy, State
-from jaxbandits.core.prior import Prior
-from jaxbandits.rules.base import Rule
+from jaxbandits.live.leaders import leaders, leading_index
+from jaxbandits.rules.base import Rule, is_stale, rounds_after
 from jaxbandits.rules.gittins import Gittins
 
 MOST_LOTS = 2000  # A larger batch is assigned in this many equal lots.
 _NEAR = 0.2  # Of the rounds left.
+_HEAD = 8  # The words of a message before its rows.
 _Probe = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 _Pair = tuple[jax.Array, jax.Array]
-_Outcome = tuple[jax.Array, "Packed[State]"]
+_Outcome = tuple[jax.Array, "Packed[State]", jax.Array]  # Arms; the next `last` and `index`.
 T = TypeVar("T")
 
 
@@ -60,55 +62,65 @@ class Snapshot(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """What a choice depends on besides the rule and its last state, in few arrays.
+    """What a choice depends on besides the rule and the evidence of its last state.
 
     Attributes:
         seed: Two words. The choices that follow in the same call count up the second.
-        numbers: The horizon or 0; the number of arms without padding; and an arm with its reward
-            that the state still lacks, or NaN.
-        offer: Whether each arm is available and, if any pulls are pending, those: `[1 or 2, K]`.
+        horizon: Or 0.
+        arms: Their number, without padding.
+        arm: That of a reward which the last state still lacks.
+        reward: That reward, or NaN.
+        choices: How many are wanted.
+        lot: The pulls that each stands for.
+        available: `[K]`.
+        pending: `[K]`.
     """
 
-    seed: np.ndarray
-    numbers: np.ndarray
-    offer: np.ndarray
+    seed: Any
+    horizon: Any
+    arms: Any
+    arm: Any
+    reward: Any
+    choices: Any
+    lot: Any
+    available: Any
+    pending: Any
+
+    def message(self, places: int) -> np.ndarray:
+        """All of it in one array, with padding: each array that is sent to a step has a price."""
+        message, rows = np.zeros(_HEAD + 2 * places, np.float32), (_HEAD, _HEAD + places)
+        message[2:_HEAD] = self[1:-2]
+        for start, row in zip(rows, self[-2:], strict=True):
+            message[start : start + len(row)] = row
+        words = message.view(np.uint32)
+        words[:2] = self.seed
+        return words
+
+    @classmethod
+    def of(cls, message: jax.Array) -> "Turn":
+        """The inverse of `message`."""
+        floats = jax.lax.bitcast_convert_type(message, jnp.float32)
+        horizon, arms, arm, reward, choices, lot = floats[2:_HEAD]
+        available, pending = floats[_HEAD:].reshape(2, -1)
+        arm, choices = arm.astype(jnp.int32), choices.astype(jnp.int32)
+        return cls(message[:2], horizon, arms, arm, reward, choices, lot, available > 0, pending)
 
     def begun(self, packed: Packed[Rule], last: Packed[State]) -> tuple[Rule, State, Packed[State]]:
         """The rule, the state to choose in, and that state as the next turn is to find it."""
-        rule, (arm, reward) = packed.opened(), self.numbers[2:]
-        state = rule.update(last.opened(), arm.astype(jnp.int32), reward)
-        arms = state.arms.replace(available=self.offer[0] > 0)
-        pending = self.offer[1] if len(self.offer) > 1 else None
-        return rule, state.replace(arms=arms, pending=pending), Packed.of(state)
+        rule = packed.opened()
+        state = rule.update(last.opened(), self.arm, self.reward)
+        arms = state.arms.replace(available=self.available)
+        return rule, state.replace(arms=arms, pending=self.pending), Packed.of(state)
 
-    def left(self, played: jax.Array) -> jax.Array:
-        """The rounds after this one. Left to itself, a rule would count the padding as arms."""
-        horizon, arms = self.numbers[:2]
-        return jnp.where(played < horizon, horizon - played - 1, played + arms)
-
-    def timed(self, rule: Rule, state: State, later: ArrayLike = 0) -> Rule:
-        """The rule, which in this state looks as far ahead as it would so many pulls `later`."""
-        if not hasattr(rule, "horizon"):
-            return rule
-        played = state.started.sum()
-        return rule.replace(horizon=played + 1 + self.left(played + later))
+    def left(self, state: State, later: ArrayLike = 0) -> jax.Array:
+        """The rounds left, so many pulls `later`. A rule would count the padding as arms."""
+        return rounds_after(state.started.sum() + later, self.horizon, self.arms)
 
     def choose(self, rule: Rule, state: State, later: ArrayLike = 0) -> jax.Array:
         """The rule's choice, with the random key of so many choices `later`."""
-        key = key_of(self.seed + jnp.array([0, later], jnp.uint32))
-        return self.timed(rule, state).choose(key, state)
-
-
-class _Undrawn(Prior):
-    """Shows where a rule would use a draw, without the cost of one."""
-
-    def sample(self, key: jax.Array, state: State) -> jax.Array:
-        return jnp.full(state.arms.size, jnp.nan)
-
-
-def is_stale(key: jax.Array, state: State, scores: jax.Array) -> jax.Array:
-    """Whether a rule would use a draw in place of these deterministic `scores`."""
-    return jnp.isnan(Rule(_Undrawn()).unless_stale(key, state, scores)[0])
+        if hasattr(rule, "horizon"):
+            rule = rule.replace(horizon=state.started.sum() + 1 + self.left(state))
+        return rule.choose(key_of(self.seed + jnp.array([0, later], jnp.uint32)), state)
 
 
 class _Solved(Rule):
@@ -117,41 +129,41 @@ class _Solved(Rule):
     index: jax.Array
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
-        is_due = is_stale(key, state, self.index)
+        if state.pending is None:
+            return self.index
         return jax.lax.cond(
-            is_due,
+            is_stale(state, self.index),
             lambda: self.prior.sample(key, state).astype(self.index.dtype),
             lambda: self.index,
         )
 
 
-def _solved(rule: Gittins, turn: Turn, state: State, lots: jax.Array) -> tuple[Rule, jax.Array]:
-    """The rule with its index solved once, and for how many of the `lots` that holds.
+def _solver(rule: Gittins, turn: Turn, state: State) -> Callable[[ArrayLike, jax.Array], jax.Array]:
+    """The `leading_index` so many pulls later, given the last one."""
+    marginals = rule.prior.marginals(state)
+    return lambda later, last: leading_index(
+        marginals, rule.kappa * turn.left(state, later), turn.available, last
+    )
+
+
+def _lasting_index(rule: Gittins, turn: Turn, state: State, last: jax.Array) -> _Pair:
+    """The index, and for how many of the turn's choices it holds.
 
     Pending pulls move the index only through the rounds left. Where those change little, and the
     same arms lead at both ends, no other can lead in between by as much as the solver's tolerance.
     """
-    still = state.replace(pending=None)
-    waiting = state.started.sum() - still.started.sum() + jnp.cumsum(lots) - lots
-    left = turn.left(still.started.sum() + waiting)
-    is_near = (lots > 0) & (jnp.abs(left - left[0]) <= _NEAR * left[0])
-
-    def leaders(index: jax.Array) -> jax.Array:
-        index = jnp.where(state.arms.available, index, -jnp.inf)
-        return index == index.max()
+    solve = _solver(rule, turn, state)
 
     def probe(carry: _Probe) -> _Probe:
         first, count, is_first, _ = carry
-        timed = turn.timed(rule, still, waiting[jnp.where(is_first, 0, count - 1)])
-        index = timed.scores(key_of(turn.seed), still).astype(first.dtype)
+        index = solve(jnp.where(is_first, 0, count - 1) * turn.lot, first)
         holds = ~is_first & jnp.all(leaders(index) == leaders(first))
         count = jnp.where(is_first | holds, count, count // 2)
         return jnp.where(is_first, index, first), count, jnp.array(False), holds | (count == 1)
 
-    count = jnp.argmin(jnp.append(is_near, False))
-    start = jnp.zeros_like(state.evidence.count), count, jnp.array(True), jnp.array(False)
-    index, count, _, _ = jax.lax.while_loop(lambda carry: ~carry[3], probe, start)
-    return _Solved(rule.prior, index), count
+    count = jnp.minimum(turn.choices, 1 + _NEAR * turn.left(state) / turn.lot).astype(jnp.int32)
+    start = last, count, jnp.array(True), jnp.array(False)
+    return jax.lax.while_loop(lambda carry: ~carry[3], probe, start)[:2]
 
 
 @jax.jit
@@ -161,44 +173,54 @@ def condition(rule: Packed[Rule], snapshot: Snapshot) -> Packed[State]:
 
 
 @jax.jit
-def choose(packed: Packed[Rule], last: Packed[State], turn: Turn) -> _Outcome:
-    """One arm."""
+def choose(
+    packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax.Array
+) -> _Outcome:
+    """One arm, while no pull is pending. Here and below, `sent` is a `Turn.message`."""
+    turn = Turn.of(sent)
     rule, state, kept = turn.begun(packed, last)
-    return turn.choose(rule, state), kept
-
-
-@jax.jit
-def split(packed: Packed[Rule], last: Packed[State], turn: Turn, lots: jax.Array) -> _Outcome:
-    """Arms for the first one or more `lots` of pulls, each chosen with those before it pending.
-
-    Both are `[MOST_LOTS]`. The lots end with 0s, and the arms with -1s.
-    """
-    (rule, state, kept), count = turn.begun(packed, last), jnp.count_nonzero(lots)
+    state = state.replace(pending=None)
     if isinstance(rule, Gittins):
-        rule, count = _solved(rule, turn, state, lots)
-
-    def assign(index: jax.Array, carry: _Pair) -> _Pair:
-        pending, arms = carry
-        arm = turn.choose(rule, state.replace(pending=pending), index)
-        return pending + lots[index] * (jnp.arange(len(pending)) == arm), arms.at[index].set(arm)
-
-    start = state.pending, jnp.full(len(lots), -1, jnp.int32)
-    return jax.lax.fori_loop(0, count, assign, start)[1], kept
+        index = _solver(rule, turn, state)(0, index)
+        rule = _Solved(rule.prior, index)
+    return turn.choose(rule, state), kept, index
 
 
 @jax.jit
-def rank(packed: Packed[Rule], last: Packed[State], turn: Turn, count: jax.Array) -> _Outcome:
-    """`[K]`, of which the first `count` are the rule's choice, its choice among the rest, ..."""
+def split(packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax.Array) -> _Outcome:
+    """Arms for the first one or more lots, each chosen with those before it pending.
+
+    They are `[MOST_LOTS]`, and end with -1s.
+    """
+    turn = Turn.of(sent)
+    (rule, state, kept), count = turn.begun(packed, last), turn.choices
+    if isinstance(rule, Gittins):
+        index, count = _lasting_index(rule, turn, state, index)
+        rule = _Solved(rule.prior, index)
+
+    def assign(number: jax.Array, carry: _Pair) -> _Pair:
+        pending, arms = carry
+        arm = turn.choose(rule, state.replace(pending=pending), number)
+        return pending + turn.lot * (jnp.arange(len(pending)) == arm), arms.at[number].set(arm)
+
+    start = turn.pending, jnp.full(MOST_LOTS, -1, jnp.int32)
+    return jax.lax.fori_loop(0, count, assign, start)[1], kept, index
+
+
+@jax.jit
+def rank(packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax.Array) -> _Outcome:
+    """`[K]`, of which the first are the rule's choice, its choice among the rest, and so on."""
+    turn = Turn.of(sent)
     rule, state, kept = turn.begun(packed, last)
 
-    def take(index: jax.Array, carry: _Pair) -> _Pair:
+    def take(place: jax.Array, carry: _Pair) -> _Pair:
         available, arms = carry
         # One key throughout, so that Thompson sampling ranks a single draw.
         arm = turn.choose(rule, state.replace(arms=state.arms.replace(available=available)))
-        return available.at[arm].set(False), arms.at[index].set(arm)
+        return available.at[arm].set(False), arms.at[place].set(arm)
 
-    start = state.arms.available, jnp.zeros(state.arms.size, jnp.int32)
-    return jax.lax.fori_loop(0, count, take, start)[1], kept
+    start = turn.available, jnp.zeros(state.arms.size, jnp.int32)
+    return jax.lax.fori_loop(0, turn.choices, take, start)[1], kept, index
 
 
 def key_of(seed: ArrayLike) -> jax.Array:

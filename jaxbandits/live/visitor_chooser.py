@@ -15,10 +15,10 @@ from jaxbandits.core.sampling import fair_argmax
 from jaxbandits.live.chooser import Chooser
 from jaxbandits.live.contexts import Contexts
 from jaxbandits.live.ledger import Ledger
-from jaxbandits.live.steps import Packed, is_stale, key_of
+from jaxbandits.live.steps import Packed, key_of
 from jaxbandits.priors.contextual.moments import beliefs_after
 from jaxbandits.priors.contextual.prior import ContextualPrior
-from jaxbandits.rules.base import Rule
+from jaxbandits.rules.base import Rule, is_stale
 
 _ROWS_AT_ONCE, _ROWS_ENCODED = 256, 2**14
 _DRAWS = 250
@@ -89,7 +89,7 @@ class VisitorChooser:
             arms = np.asarray(_ranked(self._packed, state, visitors, *offer, count))[:size]
             pending = pending + np.bincount(arms.ravel(), minlength=len(pending)).astype(np.float32)
             parts.append(arms)
-            chooser.turns += 1
+            self._ledger.turns += 1
         return chooser.begun(np.concatenate(parts))
 
     def best(self, contexts: Contexts, available: np.ndarray, count: int) -> Iterator[np.ndarray]:
@@ -150,7 +150,7 @@ def _ranked(
 
     def assign(pending: jax.Array, row: _Ranks) -> _Ranks:
         scores, (by_rule, by_draw) = row
-        arms = jnp.where(is_stale(key, state.replace(pending=pending), scores), by_draw, by_rule)
+        arms = jnp.where(is_stale(state.replace(pending=pending), scores), by_draw, by_rule)
         return pending + jnp.sum(jnp.arange(len(pending)) == arms[:, None], axis=0), arms
 
     key = key_of(seed)

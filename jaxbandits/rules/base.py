@@ -50,9 +50,7 @@ class Rule(Policy):
         """
         if state.pending is None:
             return scores
-        leader = jnp.argmax(jnp.where(state.arms.available, scores, -jnp.inf))
-        is_stale = state.pending[leader] > _TRUSTED_PENDING_SHARE * state.evidence.count[leader]
-        return jnp.where(is_stale, self.prior.sample(key, state), scores)
+        return jnp.where(is_stale(state, scores), self.prior.sample(key, state), scores)
 
     def estimates(self, key: jax.Array, state: State) -> jax.Array:
         """The posterior means, `[K]`: exact where the prior has them, else from samples."""
@@ -62,9 +60,18 @@ class Rule(Policy):
         return jax.lax.map(lambda key: self.prior.sample(key, state), keys).mean(axis=0)
 
 
+def is_stale(state: State, scores: jax.Array) -> jax.Array:
+    """Whether the leader of these `scores` `[K]` has many pulls pending, beside those answered."""
+    assert state.pending is not None
+    leader = jnp.argmax(jnp.where(state.arms.available, scores, -jnp.inf))
+    return state.pending[leader] > _TRUSTED_PENDING_SHARE * state.evidence.count[leader]
+
+
 def rounds_left(state: State, horizon: ArrayLike | None) -> jax.Array:
     """After this one. With no `horizon`, or past it, the run is taken to be half over."""
-    played = state.started.sum()
-    if horizon is None:
-        return played + state.arms.size
-    return jnp.where(played < horizon, horizon - played - 1, played + state.arms.size)
+    return rounds_after(state.started.sum(), 0 if horizon is None else horizon, state.arms.size)
+
+
+def rounds_after(played: jax.Array, horizon: ArrayLike, arms: ArrayLike) -> jax.Array:
+    """`rounds_left` once so many are `played`, where a `horizon` of 0 is none."""
+    return jnp.where(played < horizon, horizon - played - 1, played + arms)

@@ -194,9 +194,11 @@ def test_choices_made_ahead_are_those_of_single_calls(beta_model, monkeypatch, r
     ahead = play()
     assert len(calls) < len(ahead) / 4
 
-    def single(rule, state, turn, lots):
-        arm, state = steps.choose(rule, state, turn)  # The rule itself, with no shortcut.
-        return arm[None], state
+    @jax.jit
+    def single(packed, last, index, sent):
+        turn = steps.Turn.of(sent)
+        rule, state, kept = turn.begun(packed, last)
+        return turn.choose(rule, state)[None], kept, index  # The rule itself, with no shortcut.
 
     monkeypatch.setattr(steps, "split", single)
     assert play() == ahead
