@@ -91,14 +91,7 @@ flags.DEFINE_integer(
 )
 
 
-def _job() -> None:
-    if FLAGS.prior is None:
-        raise InputError("--prior is required: a file from `jaxbandits train`")
-    if FLAGS.propensities and FLAGS.rule == "gittins":
-        raise InputError("--propensities needs a randomised rule, and gittins is not one")
-    inputs = (FLAGS.prior, FLAGS.log, FLAGS.candidates, FLAGS.visitors, FLAGS.task_features)
-    out = FLAGS.out and runner.check_writable(FLAGS.out, folder=False, inputs=inputs)
-    machines.keep_compilations()
+def _decision() -> "jb.Decision | jb.Assignments":
     bandit = jb.Bandit(
         FLAGS.prior,
         horizon=FLAGS.horizon,
@@ -108,7 +101,7 @@ def _job() -> None:
         half_life=FLAGS.half_life,
         seed=FLAGS.seed,
     )
-    decision = jb.decide(
+    return jb.decide(
         bandit,
         log_file=FLAGS.log,
         candidates=FLAGS.candidates,
@@ -123,6 +116,19 @@ def _job() -> None:
         control=FLAGS.control,
         tolerance=FLAGS.tolerance,
     )
+
+
+def _job() -> None:
+    if FLAGS.prior is None:
+        raise InputError("--prior is required: a file from `jaxbandits train`")
+    if FLAGS.propensities and FLAGS.rule == "gittins":
+        raise InputError("--propensities needs a randomised rule, and gittins is not one")
+    inputs = (FLAGS.prior, FLAGS.log, FLAGS.candidates, FLAGS.visitors, FLAGS.task_features)
+    out = FLAGS.out and runner.check_writable(FLAGS.out, folder=False, inputs=inputs)
+    from jaxbandits.live import programs  # Not for --help, which does without JAX.
+
+    with programs.kept_in(machines.keep_compilations()):
+        decision = _decision()
     if (FLAGS.format or (out and out.suffix[1:].lower())) == "csv":  # It has no place for them.
         sys.stderr.writelines(f"{note}\n" for note in decision.notes)
     if out:

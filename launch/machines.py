@@ -1,6 +1,8 @@
 """Setting JAX up for a command: its compilation cache, and any other machines that take part."""
 
 import contextlib
+import os
+from pathlib import Path
 
 from absl import flags
 from jaxbandits.launch.runner import Into
@@ -8,22 +10,45 @@ from jaxbandits.launch.runner import Into
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.cache import cache_folder
 
-_MOST_CACHE_BYTES = 10**9
+_MOST_CACHE_BYTES, _MOST_CACHE_FILES = 10**9, 4000
 
 
-def keep_compilations() -> None:
-    """Lets later calls reuse what this one compiles. JAX's own variables override the place."""
+def keep_compilations() -> Path | None:
+    """Lets later calls reuse what this one compiles. JAX's own variables override the place.
+
+    Returns the folder if it is the commands' own, which only this user can write to.
+    """
     import jax
 
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if jax.config.values["jax_compilation_cache_dir"] is None:
+    settings = jax.config.values
+    if settings["jax_compilation_cache_dir"] is None and settings["jax_enable_compilation_cache"]:
         # A command also works for a user with no home to write to, only more slowly.
         with contextlib.suppress(OSError):
             folder = cache_folder("compiled")
             # Programs hold constants from the user's data, and are run when they are read.
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            jax.config.update("jax_compilation_cache_max_size", _MOST_CACHE_BYTES)
+            prune(folder, _MOST_CACHE_BYTES, _MOST_CACHE_FILES)
             jax.config.update("jax_compilation_cache_dir", str(folder))
+            return folder
+    return None
+
+
+def prune(folder: Path, most_bytes: int, most_files: int) -> None:
+    """Deletes the files that were used longest ago, until the rest are within both limits.
+
+    Once a command is enough. JAX's own limit would read the whole folder for every new program.
+    """
+    files = []
+    for entry in os.scandir(folder):
+        with contextlib.suppress(FileNotFoundError):  # Another command may be pruning too.
+            status = entry.stat()
+            files.append((max(status.st_atime, status.st_mtime), status.st_size, entry.path))
+    total = 0
+    for count, (_, size, path) in enumerate(sorted(files, reverse=True), start=1):
+        total += size
+        if total > most_bytes or count > most_files:
+            Path(path).unlink(missing_ok=True)
 
 
 def define_flags(values: flags.FlagValues) -> None:

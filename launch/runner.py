@@ -1,5 +1,6 @@
 """Running a launch script: its flags, its help, its signals and its one-line errors."""
 
+import atexit
 import contextlib
 import gc
 import os
@@ -34,6 +35,7 @@ def run(
     """Parses `argv` (by default the process's) into `values`, and runs `job`."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     gc.set_threshold(200_000)  # Collecting while JAX imports and traces costs half a second.
+    atexit.register(gc.freeze)  # And as Python exits, a fifth.
     try:
         with _unwinding_on_signals():
             if {"-h", "-help", "--help"} & set(arguments):

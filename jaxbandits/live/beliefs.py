@@ -12,6 +12,7 @@ from jaxbandits.core.prior import Prior
 from jaxbandits.core.units import RewardUnit
 from jaxbandits.data.encoding import Encoding
 from jaxbandits.evaluation.reports import Row
+from jaxbandits.live.programs import program
 from jaxbandits.live.pulls import Pulls
 from jaxbandits.live.steps import Snapshot, key_of
 from jaxbandits.live.visitor_chooser import Conditioned
@@ -72,10 +73,10 @@ def beliefs(
     return believed._replace(lift=ends[0], lift_low=ends[1], lift_high=ends[2])
 
 
-@partial(jax.jit, static_argnames=("level", "has_gains"))
+@partial(program, static=[4])
 def _beliefs(
     seed: jax.Array, prior: Prior, snapshot: Snapshot | Conditioned, level: float, has_gains: bool
-) -> tuple[list[jax.Array], jax.Array]:
+) -> tuple[jax.Array, jax.Array]:
     state = snapshot.state(Thompson(prior))
     samples = prior.draw(key_of(seed), state, DRAWS)
     offered = jnp.where(snapshot.arms.available, samples, -jnp.inf)
@@ -85,17 +86,17 @@ def _beliefs(
         jnp.mean(wins / wins.sum(axis=1, keepdims=True), axis=0),
         jnp.mean(jnp.maximum(top - samples, 0), axis=0),
     ]
-    tails = ((1 - level) / 2, (1 + level) / 2)
+    tails = jnp.array([1 - level, 1 + level]) / 2
     if prior.provides("marginals"):
         marginals = prior.marginals(state)
-        mean, ends = marginals.mean, [marginals.quantile(tail) for tail in tails]
+        mean, ends = marginals.mean, jax.vmap(marginals.quantile)(tails)
     else:
-        mean, ends = samples.mean(axis=0), list(jnp.quantile(samples, jnp.array(tails), axis=0))
+        mean, ends = samples.mean(axis=0), jnp.quantile(samples, tails, axis=0)
     columns = [mean, *ends, *choice, kept_arm_scores(mean, state)]
     if has_gains:
         is_known = isinstance(prior.likelihood, ExactTrials) & (state.evidence.count > 0)
         columns.append(jnp.where(state.arms.available & ~is_known, trial_gains(prior, state), 0))
-    return columns, samples
+    return jnp.stack(columns), samples
 
 
 def best_arms(seed: np.ndarray, prior: Prior, snapshot: Snapshot, count: int) -> np.ndarray:

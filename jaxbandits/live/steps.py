@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 from jaxbandits.core.evidence import Evidence
 from jaxbandits.core.policy import Arms, Policy, State
 from jaxbandits.live.leaders import leaders, leading_index
+from jaxbandits.live.programs import program
 from jaxbandits.rules.base import Rule, is_stale, rounds_after
 from jaxbandits.rules.gittins import Gittins
 
@@ -166,13 +167,13 @@ def _lasting_index(rule: Gittins, turn: Turn, state: State, last: jax.Array) -> 
     return jax.lax.while_loop(lambda carry: ~carry[3], probe, start)[:2]
 
 
-@jax.jit
+@program
 def condition(rule: Packed[Rule], snapshot: Snapshot) -> Packed[State]:
     """The state from the evidence alone. For some priors, to follow one reward costs far less."""
     return Packed.of(snapshot.state(rule.opened()))
 
 
-@jax.jit
+@program
 def choose(
     packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax.Array
 ) -> _Outcome:
@@ -186,7 +187,7 @@ def choose(
     return turn.choose(rule, state), kept, index
 
 
-@jax.jit
+@program
 def split(packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax.Array) -> _Outcome:
     """Arms for the first one or more lots, each chosen with those before it pending.
 
@@ -207,7 +208,7 @@ def split(packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax
     return jax.lax.fori_loop(0, count, assign, start)[1], kept, index
 
 
-@jax.jit
+@program
 def rank(packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax.Array) -> _Outcome:
     """`[K]`, of which the first are the rule's choice, its choice among the rest, and so on."""
     turn = Turn.of(sent)

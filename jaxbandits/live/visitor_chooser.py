@@ -15,6 +15,7 @@ from jaxbandits.core.sampling import fair_argmax
 from jaxbandits.live.chooser import Chooser
 from jaxbandits.live.contexts import Contexts
 from jaxbandits.live.ledger import Ledger
+from jaxbandits.live.programs import program
 from jaxbandits.live.steps import Packed, key_of
 from jaxbandits.priors.contextual.moments import beliefs_after
 from jaxbandits.priors.contextual.prior import ContextualPrior
@@ -126,7 +127,7 @@ def _top(key: jax.Array, scores: jax.Array, available: jax.Array, count: int) ->
     return jax.lax.scan(take, available, length=count)[1]
 
 
-@partial(jax.jit, static_argnames="count")
+@partial(program, static=[7])
 def _ranked(
     packed: Packed[Rule],
     last: Packed[State],
@@ -158,7 +159,7 @@ def _ranked(
     return jax.lax.scan(assign, pending, jax.vmap(both)(keys, visitors))[1]
 
 
-@partial(jax.jit, static_argnames="count")
+@partial(program, static=[5])
 def _best(
     rule: Packed[Rule],
     last: Packed[State],

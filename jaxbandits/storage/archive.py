@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -59,7 +58,7 @@ def unflatten(tree: str, tensors: Tensors, type_of: Callable[[str], type]) -> An
             case list():
                 return tuple(map(decode, node))
             case {"jax": path}:
-                return jnp.asarray(tensors[path])
+                return jax.device_put(tensors[path])
             case {"numpy": path}:
                 return tensors[path]
             case {"dict": items}:

@@ -211,7 +211,7 @@ def test_new_items_and_sizes_of_batches_seldom_compile(beta_model):
         bandit.add_items([size])
         bandit.choose_batch(7 * size)
         bandit.choose_top(size)
-        compiled.append((steps.split._cache_size(), steps.rank._cache_size()))
+        compiled.append(tuple(step.__wrapped__._cache_size() for step in (steps.split, steps.rank)))
     assert len(set(compiled)) == 1
 
 
