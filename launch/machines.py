@@ -14,15 +14,16 @@ _MOST_CACHE_BYTES, _MOST_CACHE_FILES = 10**9, 4000
 
 
 def keep_compilations() -> Path | None:
-    """Lets later calls reuse what this one compiles. JAX's own variables override the place.
+    """Lets later calls reuse what this one compiles, and gives the folder if it is a local one.
 
-    Returns the folder if it is the commands' own, which only this user can write to.
+    JAX's own variables override the place.
     """
     import jax
 
+    if not jax.config.values["jax_enable_compilation_cache"]:
+        return None
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    settings = jax.config.values
-    if settings["jax_compilation_cache_dir"] is None and settings["jax_enable_compilation_cache"]:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         # A command also works for a user with no home to write to, only more slowly.
         with contextlib.suppress(OSError):
             folder = cache_folder("compiled")
@@ -30,8 +31,8 @@ def keep_compilations() -> Path | None:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             prune(folder, _MOST_CACHE_BYTES, _MOST_CACHE_FILES)
             jax.config.update("jax_compilation_cache_dir", str(folder))
-            return folder
-    return None
+    place = jax.config.values["jax_compilation_cache_dir"]
+    return Path(place) if place and "://" not in place else None
 
 
 def prune(folder: Path, most_bytes: int, most_files: int) -> None:

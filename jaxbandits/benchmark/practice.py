@@ -10,12 +10,10 @@ import duckdb
 import numpy as np
 
 import jaxbandits as jb
-from jaxbandits.benchmark import models
+from jaxbandits.benchmark import models, waits
 from jaxbandits.benchmark.timing import Case, Timing, fastest, timed
-from jaxbandits.core.kinds import Kind
 from jaxbandits.data.text import embed_texts, load_encoder
 
-_LIVE_ARMS, _LIVE_ROUNDS = 200, 300
 _SENTENCE = "why this one small town will never look at its old library the same way again"
 
 
@@ -38,24 +36,8 @@ def _embed(folder: Path, count: int) -> Timing:
     return Timing(second / count, first - second)
 
 
-def _decide_live(folder: Path, kind: Kind, prior: str) -> Timing:
-    """The median of `choose` and `update` together."""
-    model, random, items = models.loaded(folder, prior), np.random.default_rng(0), {}
-    if kind == models.ON_ITEMS:
-        features = random.uniform(size=(_LIVE_ARMS, 2))
-        model = models.as_table(model)
-        items = {str(name): {"x": x, "y": y} for name, (x, y) in enumerate(features)}
-    bandit = jb.Bandit(model, items, horizon=5000, seed=0)
-    times = [
-        timed(lambda: bandit.update(bandit.choose(), int(random.integers(2))))[0]
-        for _ in range(_LIVE_ROUNDS)
-    ]
-    return Timing(float(np.median(times)), times[0])
-
-
 def _run_command(folder: Path, *arguments: str) -> Timing:
     """A second call, which finds what the first compiled."""
-    (folder / "log.csv").write_text("arm,reward\n3,0.8\n17,0.1\n3,0.7\n")
     command = [sys.executable, "-m", "jaxbandits.launch.main", *arguments]
     options = {"JAX_COMPILATION_CACHE_DIR": str(folder / f"compiled-{arguments[0]}")}
     call = partial(
@@ -80,26 +62,16 @@ def cases(folder: Path) -> list[Case]:
         Case("embedding", f"{size} texts of 14 words", "text", partial(_embed, folder, size))
         for size in (8, 512)
     ]
-    defaults = (models.ON_TASKS, "evidence_diffusion"), (models.ON_TASKS, "neighbours")
-    rows += [
-        Case(
-            "live decision",
-            f"{prior}, 200 arms",
-            "decision",
-            partial(_decide_live, folder, kind, prior),
-        )
-        for kind, prior in (*defaults, (models.ON_ITEMS, "mixture_nn"))
-    ]
-    prior = f"--prior={models.model_path(folder, defaults[0][1]).name}"
+    prior = f"--prior={models.model_path(folder, 'evidence_diffusion').name}"
     jobs = {
         "compare": "--problem=mixture_beta --policies=beta_ts,ucb --out=compared",
         "train": "--problem=mixture_beta --train_steps=100 --out=trained.safetensors",
-        "decide": f"{prior} --log=log.csv --horizon=200",
         "inspect": f"{prior} --out=inspected",
         "reproduce": "--list",
     }
-    for command, flags in [*jobs.items(), *((name, "--help") for name in (*jobs, "benchmark"))]:
+    helps = [(name, "--help") for name in (*jobs, "decide", "benchmark")]
+    for command, flags in [*jobs.items(), *helps]:
         size = "--help" if flags == "--help" else "a small job"
         measure = partial(_run_command, folder, command, *flags.split())
         rows.append(Case(f"jaxbandits {command}", size, "call", measure))
-    return rows
+    return rows + waits.cases(folder)

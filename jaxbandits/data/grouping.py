@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from jaxbandits.data.names import folded, spelled
 
@@ -69,7 +68,7 @@ def mean_by(owner: np.ndarray, values: np.ndarray, weights: np.ndarray | float =
 def mode_by(owner: np.ndarray, labels: Labels, weights: np.ndarray) -> np.ndarray:
     """Each owner's heaviest label: the first by name in a tie, and '' only if it has no other."""
     weights = np.where((labels.names == "")[labels.codes], 0, weights)
-    totals = coo_array((weights + 0.0, (owner, labels.codes))).tocsr().tocoo()
+    totals = scipy.sparse.coo_array((weights + 0.0, (owner, labels.codes))).tocsr().tocoo()
     order = np.lexsort((totals.col, -totals.data, totals.row))
     first = np.unique(totals.row[order], return_index=True)[1]
     return labels.names[totals.col[order[first]]]
@@ -83,8 +82,10 @@ def connected(owner: np.ndarray, *links: np.ndarray | None) -> np.ndarray:
         if codes is not None:
             nodes = size + codes.max() + 1
             edges = (np.ones(len(owner), bool), (component[owner], size + codes))
-            graph = coo_array(edges, shape=(nodes, nodes))
-            component = connected_components(graph, directed=False)[1][component]
+            graph = scipy.sparse.coo_array(edges, shape=(nodes, nodes))
+            component = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][
+                component
+            ]
     return np.unique(component, return_inverse=True)[1]
 
 

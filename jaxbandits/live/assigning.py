@@ -1,8 +1,8 @@
 """An arm for each visitor of a table, as rows that become a log once rewards are added."""
 
 import dataclasses
-import json
 from collections import Counter
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,16 +15,18 @@ from jaxbandits.data.names import FRAME_INDEX, folded
 from jaxbandits.data.numerals import value_of
 from jaxbandits.data.sheet import Sheet
 from jaxbandits.data.sources import open_sheet
-from jaxbandits.evaluation import reports
-from jaxbandits.evaluation.reports import Row, Rows
-from jaxbandits.evaluation.tables import Tabular
+from jaxbandits.evaluation.reports import Row
+from jaxbandits.live.answer import MOST_PLOTTED, Answer, arm_panels
 from jaxbandits.live.bandit import Bandit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _OUTCOMES = ("arm", "reward", "successes", "trials", "total", "orders", "squares")
 
 
 @dataclasses.dataclass(frozen=True)
-class Assignments(Tabular):
+class Assignments(Answer):
     """What `decide` returns for visitors.
 
     Attributes:
@@ -43,26 +45,21 @@ class Assignments(Tabular):
         """By arm, most first."""
         return dict(Counter(row["arm"] for row in self.rows).most_common())
 
-    def table_rows(self) -> Rows:
-        return self.rows
-
     def remarks(self) -> tuple[list[str], list[str]]:
         return self.notes, [f"Rule: {self.rule}."]
 
-    def render(self, form: str) -> str:
-        """As "text", "csv" or "json"."""
-        if form == "csv":
-            return reports.csv_bytes(self.rows).decode()
-        if form == "json":
-            record = {
-                "rule": self.rule,
-                "next": self.pulls,
-                "visitors": self.rows,
-                "notes": self.notes,
-            }
-            return json.dumps(record, indent=2, ensure_ascii=False) + "\n"
-        above, below = (map(reports.one_line, lines) for lines in self.remarks())
-        return "\n".join([*above, "", reports.text_table(self.rows), "", *below, ""])
+    def record(self) -> dict[str, object]:
+        return {"rule": self.rule, "next": self.pulls, "visitors": self.rows, "notes": self.notes}
+
+    def plot(self) -> "Figure":
+        """How many visitors each of the leading arms is shown to."""
+        pulls = self.pulls
+        names = list(pulls)[:MOST_PLOTTED]
+        figure, (panel,) = arm_panels(1, names, "Visitors by arm", len(pulls))
+        panel.barh(range(len(names)), [pulls[name] for name in names], 0.6, color="C1")
+        panel.locator_params(axis="x", integer=True, nbins=5)
+        panel.set(xlabel="visitors")
+        return figure
 
 
 def assign(

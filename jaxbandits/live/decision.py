@@ -1,23 +1,18 @@
 """What to pull next and why, as text, a file, a table or a plot."""
 
 import dataclasses
-import json
 from typing import TYPE_CHECKING
 
-from jaxbandits.evaluation import reports
 from jaxbandits.evaluation.reports import Row, Rows
-from jaxbandits.evaluation.tables import Tabular
+from jaxbandits.live.answer import MOST_PLOTTED, Answer, arm_panels
 from jaxbandits.live.beliefs import DRAWS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_PLOTTED = 25
-_LONGEST_LABEL = 40
-
 
 @dataclasses.dataclass(frozen=True)
-class Decision(Tabular):
+class Decision(Answer):
     """What `decide` returns.
 
     Attributes:
@@ -49,8 +44,8 @@ class Decision(Tabular):
         """For that goal, by how much the first of `pulls` is expected to better the kept arm."""
         return self.rows[0].get("gain") if self.pulls or self.keep is None else 0.0
 
-    def table_rows(self) -> Rows:
-        return self.rows
+    def printed_rows(self) -> Rows:
+        return [{k: v for k, v in row.items() if k not in ("verdict", "keep")} for row in self.rows]
 
     def remarks(self) -> tuple[list[str], list[str]]:
         below = [
@@ -77,47 +72,30 @@ class Decision(Tabular):
             return f"Next arm: {next(iter(self.pulls))}"
         return f"Next {total:,} pulls:" if total else "No next arm."
 
-    def render(self, form: str) -> str:
-        """As "text", "csv" or "json"."""
-        if form == "csv":
-            return reports.csv_bytes(self.rows).decode()
-        if form == "json":
-            record = {
-                "rule": self.rule,
-                "next": self.pulls,
-                "arms": self.rows,
-                "not_offered": self.not_offered,
-                "notes": self.notes,
-                "verdict": self.verdict,
-                "keep": self.keep,
-                "gain": self.gain,
-            }
-            return json.dumps(record, indent=2, ensure_ascii=False) + "\n"
-        above, below = (map(reports.one_line, lines) for lines in self.remarks())
-        table = [
-            {k: v for k, v in row.items() if k not in ("verdict", "keep")} for row in self.rows
-        ]
-        return "\n".join([*above, "", reports.text_table(table), "", *below, ""])
+    def record(self) -> dict[str, object]:
+        return {
+            "rule": self.rule,
+            "next": self.pulls,
+            "arms": self.rows,
+            "not_offered": self.not_offered,
+            "notes": self.notes,
+            "verdict": self.verdict,
+            "keep": self.keep,
+            "gain": self.gain,
+        }
 
     def plot(self) -> "Figure":
         """The leading arms' means with their intervals, and their chances of being best."""
-        from jaxbandits.evaluation import plotting  # Matplotlib would slow every decision down.
-
-        rows = self.rows[:_MOST_PLOTTED]
-        figure, (means, chances) = plotting.panels(1, 2, size=(4.2, 1.2 + 0.28 * len(rows)))
+        rows = self.rows[:MOST_PLOTTED]
         names, mean, low, high, best = (
             [row[name] for row in rows] for name in ("arm", "mean", "low", "high", "p_best")
         )
+        title = "Orange arms are pulled next" if self.pulls else "Every arm has been tried"
+        figure, (means, chances) = arm_panels(2, names, title, len(self.rows))
         places, colours = range(len(rows)), ["C1" if row["next"] else "C0" for row in rows]
         means.hlines(places, low, high, colours)
         means.scatter(mean, places, c=colours, zorder=3)
+        means.set(xlabel="mean reward, with its 90% interval")
         chances.barh(places, best, 0.6, color=colours)
-        labels = [reports.one_line(name)[:_LONGEST_LABEL] for name in names]
-        means.set_yticks(places, labels, parse_math=False)
-        ends = len(rows) - 0.5, -0.5
-        means.set(xlabel="mean reward, with its 90% interval", ylim=ends)
-        chances.set(xlabel="chance of being best", xlim=(0, 1), ylim=ends, yticks=[])
-        shown = f"; {len(rows)} of {len(self.rows):,} arms" * (len(rows) < len(self.rows))
-        title = "Orange arms are pulled next" if self.pulls else "Every arm has been tried"
-        figure.suptitle(title + shown, fontsize="medium")
+        chances.set(xlabel="chance of being best", xlim=(0, 1))
         return figure

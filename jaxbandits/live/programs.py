@@ -15,6 +15,7 @@ import flax
 import jax
 import numpy as np
 
+from jaxbandits.core.errors import InputError
 from jaxbandits.storage.atomic import write_files
 
 P = ParamSpec("P")
@@ -24,7 +25,7 @@ _folder: Path | None = None
 
 @contextlib.contextmanager
 def kept_in(folder: Path | None) -> Iterator[None]:
-    """Meanwhile, every `program` is kept there. Reading one runs code, so it must be private."""
+    """Meanwhile, every `program` is kept there. As with JAX's cache, to read one runs code."""
     global _folder
     before, _folder = _folder, folder
     try:
@@ -46,7 +47,8 @@ def program(function: Callable[P, T], static: Sequence[int] = ()) -> Callable[P,
             [None if i in fixed else x for i, x in enumerate(arguments)]
         )
         name = f"{function.__module__}.{function.__name__}"
-        identity = repr((_setting(), fixed, tree, [*map(jax.typeof, leaves)]))
+        setting = _code(), jax.default_backend(), jax.config.values
+        identity = repr((setting, fixed, tree, [*map(jax.typeof, leaves)]))
         path = _folder / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()}-traced"
 
         def flat(*leaves: jax.Array) -> T:
@@ -82,16 +84,15 @@ def _read_or_write(path: Path, make: Callable[[], bytes]) -> bytes:
     with contextlib.suppress(OSError):
         return path.read_bytes()
     content = make()
-    with contextlib.suppress(OSError):  # A full disk only costs time.
+    with contextlib.suppress(InputError):  # A full disk only costs time.
         write_files({path: content})
     return content
 
 
 @functools.cache
-def _setting() -> str:
-    """All that a trace depends on besides its function's arguments."""
+def _code() -> list[str]:
+    """A hash of this package, and the versions of those that it is traced with."""
     sources = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         sources.update(path.read_bytes())
-    versions = [library.__version__ for library in (jax, flax, np)]
-    return repr((sources.hexdigest(), versions, jax.default_backend(), jax.config.values))
+    return [sources.hexdigest(), *(library.__version__ for library in (jax, flax, np))]
