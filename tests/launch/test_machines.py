@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from jaxbandits.launch import machines
 from jaxbandits.launch.main import main
 from numpy.testing import assert_allclose
 
@@ -125,3 +126,32 @@ def test_a_second_call_compiles_nothing_even_with_a_new_seed(tmp_path):
     assert any("advance" in path.name for path in first)
     assert call(1) == first
     assert first[0].parent.stat().st_mode & 0o077 == 0
+
+
+def test_a_full_cache_loses_what_was_used_longest_ago(tmp_path):
+    for name, read, written in [("a", 9, 1), ("b", 2, 2), ("c", 3, 8), ("d", 4, 4), ("e", 5, 5)]:
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (read, written))
+    for limits, left in [((50, 5), "abcde"), ((50, 4), "acde"), ((29, 4), "ac")]:
+        machines.prune(tmp_path, *limits)
+        assert "".join(sorted(path.name for path in tmp_path.iterdir())) == left
+
+
+JOINING = """
+import sys, jax
+from absl import flags
+from jaxbandits.launch import machines
+values = flags.FlagValues()
+machines.define_flags(values)
+values(sys.argv)
+machines.join(values)
+print(jax.config.values["jax_cuda_visible_devices"])
+"""
+
+
+def test_a_process_under_slurm_keeps_all_its_gpus():
+    slurm = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "localhost", "SLURM_NTASKS": "1"}
+    slurm |= {"SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
+    flags = f"--coordinator={loopback()}", "--num_processes=1", "--process_id=0"
+    ((printed, _),) = outputs(start("-c", JOINING, *flags, **slurm))
+    assert printed.split()[-1] == "all"

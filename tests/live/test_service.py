@@ -4,6 +4,7 @@ import copy
 import datetime
 import pickle
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -249,6 +250,16 @@ def test_results_show_in_a_notebook_and_plot(beta_model):
     figure = decision.plot()
     figure.draw_without_rendering()
     assert {label.get_text() for label in figure.axes[0].get_yticklabels()} == set(names)
+
+
+def test_assignments_plot_the_visitors_of_each_arm(write, beta_model):
+    write("visitors.csv", [["id"], *([f"v{number}"] for number in range(30))])
+    assigned = jb.decide(jb.Bandit(beta_model, ["a", r"$\nonsense$"]), visitors="visitors.csv")
+    (panel,) = assigned.plot().axes
+    panel.figure.draw_without_rendering()
+    names = [label.get_text() for label in panel.get_yticklabels()]
+    shown = dict(zip(names, [bar.get_width() for bar in panel.patches], strict=True))
+    assert shown == Counter(row["arm"] for row in assigned.rows)
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
