@@ -19,9 +19,8 @@ KERNELS = {"core", "priors", "rules", "problems", "simulation"}
 def optimisations(request):
     """Kernels are tested as users run them. Whole jobs would spend most of their time compiling."""
     is_off = request.path.parent.name not in KERNELS
-    if is_off != jax.config.values["jax_disable_most_optimizations"]:
-        jax.config.update("jax_disable_most_optimizations", is_off)
-        jax.clear_caches()
+    jax.config.update("jax_disable_most_optimizations", is_off)
+    jax.clear_caches()
 
 
 class TwoKinds(jb.GaussianProblem):

@@ -101,6 +101,10 @@ class Prior(Node):
         """Each arm's own posterior, `[M, K]`. Optional, like `mean`."""
         raise NotImplementedError
 
+    def improvement(self, state: State, level: jax.Array) -> jax.Array:
+        """What an exact trial of each new arm `[K]` may add to the best so far, `level`."""
+        return self.marginals(state).tail(level)[1]
+
     def provides(self, method: Method) -> bool:
         """Whether this prior has an optional method. A wrapper answers for what it wraps."""
         return getattr(type(self), method) is not getattr(Prior, method)

@@ -45,7 +45,7 @@ PRIORS: dict[str, PriorRecipe] = {
 
 
 def _fit_best(inputs: Inputs) -> Fitted:
-    """The default for this data. A network competes only where the history is long enough."""
+    """The default for this data. A network competes only where the history is large enough."""
     kind = Kind.of(inputs.history, inputs.likelihood)
     candidates = [recipe for recipe in PRIORS.values() if recipe.default_for.covers(kind)]
     return inputs.choose(

@@ -86,7 +86,7 @@ class PriorRecipe(Generic[P]):
         types: The classes that a file of it holds. Their names and fields are the file format.
         config: How its network is trained, if it has one.
         default_for: The data on which it is a candidate for the default prior.
-        fewest_rows: The history that it needs there, if another candidate needs less.
+        smallest: The rows and arms of the least history on which it beats the other candidates.
         holds_rows: Whether a file of it holds rows of the history.
         reads_order: Whether it needs the order of the rewards, which a live bandit does not keep.
     """
@@ -97,13 +97,15 @@ class PriorRecipe(Generic[P]):
     types: tuple[type, ...] = ()
     config: TrainingConfig | None = None
     default_for: Kind = NOTHING
-    fewest_rows: int = 0
+    smallest: tuple[int, int] = (0, 0)
     holds_rows: bool = False
     reads_order: bool = False
 
     def has_enough(self, history: History) -> bool:
-        """See `fewest_rows`."""
-        return len(history) >= self.fewest_rows
+        """See `smallest`."""
+        rows, arms = self.smallest
+        is_narrow = isinstance(history, TaskHistory) and history.means.shape[1] < arms
+        return len(history) >= rows and not is_narrow
 
 
 class ItemFit(Protocol[P]):

@@ -150,6 +150,11 @@ class Robust(Prior):
     def mean(self, state: State) -> jax.Array:
         return self.marginals(state).mean
 
+    def improvement(self, state: State, level: jax.Array) -> jax.Array:
+        shown, _, own, _, log_odds = self._explanations(state)
+        learned = self.prior.improvement(shown, level)
+        return learned + jax.nn.sigmoid(log_odds) * (own.tail(level)[1] - learned)
+
     def sample(self, key: jax.Array, state: State) -> jax.Array:
         doubt_key, draw_key = draws.split(key)
         shown, _, own, is_changed, log_odds = self._explanations(state)

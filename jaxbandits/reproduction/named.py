@@ -56,6 +56,10 @@ def reproduce(name: str, workspace: "Workspace") -> "Report":
     """Runs the named experiment. Its files' names start with `name`."""
     if name not in EXPERIMENTS:
         raise InputError(f"unknown experiment {name!r}: choose from {', '.join(EXPERIMENTS)}")
+    import jax
+
+    # An experiment's programs take thousands of memory maps, and Linux allows a process 65,530.
+    jax.clear_caches()
     module, function, _ = EXPERIMENTS[name]
     return getattr(importlib.import_module(f"jaxbandits.reproduction.{module}"), function)(
         workspace

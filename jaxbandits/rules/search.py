@@ -45,6 +45,8 @@ def trial_gains(prior: Prior, state: State, trials: ArrayLike = 1) -> jax.Array:
 class Search(Rule):
     """Starts with the arm expected to be best, and goes on with the highest `trial_gains`.
 
+    With exact trials, it asks the prior for each new arm's `improvement` instead.
+
     Attributes:
         horizon: The trials expected in all, if known.
     """
@@ -53,13 +55,15 @@ class Search(Rule):
     needs = ("marginals",)
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
-        trials = jnp.maximum(_LOOKAHEAD * rounds_left(state, self.horizon), 1)
-        mean, gains = self.prior.mean(state), trial_gains(self.prior, state, trials)
-        scores = jnp.where(state.evidence.count.any(), gains, mean)
+        mean, has_begun = self.prior.mean(state), state.evidence.count.any()
         if not isinstance(self.likelihood, ExactTrials):
-            return self.unless_stale(key, state, scores)
+            trials = jnp.maximum(_LOOKAHEAD * rounds_left(state, self.horizon), 1)
+            gains = trial_gains(self.prior, state, trials)
+            return self.unless_stale(key, state, jnp.where(has_begun, gains, mean))
+        gains = self.prior.improvement(state, kept_arm_scores(mean, state).max())
         is_new = state.arms.available & (state.started == 0)
-        return jnp.where(is_new.any(), jnp.where(is_new, scores, -jnp.inf), mean)
+        scores = jnp.where(is_new, jnp.where(has_begun, gains, mean), -jnp.inf)
+        return jnp.where(is_new.any(), scores, mean)
 
     def estimates(self, key: jax.Array, state: State) -> jax.Array:
         return kept_arm_scores(self.prior.mean(state), state)

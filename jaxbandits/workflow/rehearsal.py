@@ -16,7 +16,7 @@ from jaxbandits.simulation.results import Results
 from jaxbandits.simulation.runs import sweep
 
 _USUAL_HORIZON = 200
-_KAPPA_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)  # Of the likelihood's.
+_KAPPA_SHARES = (0.4, 1, 2.5)  # Of the prior's usual one.
 _FEWEST_TASKS = 24
 _MOST_ROUNDS = 400
 _DECISIONS = 20_000  # For each prior and kappa.
@@ -43,10 +43,10 @@ def rehearsed(
     horizon = horizon or _USUAL_HORIZON
     rounds, rewards = min(horizon, _MOST_ROUNDS), inputs.likelihood
     runs = int(np.clip(_DECISIONS // rounds, _FEWEST_RUNS, _MOST_RUNS))
-    kappas = [share * rewards.kappa for share in _KAPPA_SHARES]
 
     def played(fitted: Fitted) -> dict[float, Results]:
         assert isinstance(fitted.trial, Robust)
+        kappas = [share * kappa_for(fitted.prior, rewards) for share in _KAPPA_SHARES]
         policies = [Gittins(fitted.trial.assuming(rewards), horizon, kappa) for kappa in kappas]
         results = sweep(
             named_key(inputs.seed, "rehearsal"),
@@ -70,7 +70,7 @@ def rehearsed(
     }
     kappa = min(excess, key=lambda kappa: float(excess[kappa].mean + excess[kappa].stderr))
     note = (
-        f"Chosen by the regret of {' and '.join(results)} at {len(kappas)} kappas, "
+        f"Chosen by the regret of {' and '.join(results)} at {len(_KAPPA_SHARES)} kappas, "
         f"in {runs} runs of {horizon:,} rounds on validation tasks."
     )
     return best._replace(prior=best.prior.replace(kappa=kappa), notes=(*best.notes, note))

@@ -133,7 +133,8 @@ def test_a_tasks_features_are_found_by_its_id(write, described_model):
         return jb.decide(jb.Bandit(described_model), **arguments)
 
     small = by_arm(jb.Bandit(described_model, task_features={"size": -1.5}).summary(), "mean")
-    assert small == pytest.approx({"up": -1.5, "down": 1.5}, abs=0.5)
+    # A quarter of the weight stays on the average task, in case the features mislead.
+    assert small == pytest.approx({"up": -1.5 * 0.75, "down": 1.5 * 0.75}, abs=0.25)
     for arguments in [
         {"task_features": "many.csv", "task": "small"},
         {"task_features": "many.csv", "task": "small", "log_file": "plain.csv"},

@@ -194,5 +194,5 @@ EVIDENCE_DIFFUSION = PriorRecipe(
     (Robust, EvidenceDiffusionPrior, EvidenceNetwork),
     DEFAULT_TRAINING,
     default_for=TASKS,
-    fewest_rows=1000,
+    smallest=(1000, 32),  # With fewer arms, so many neighbours cover what a task can be.
 )

@@ -36,6 +36,12 @@ class FactorMixture(FactorPrior):
         return jax.nn.logsumexp(factors.log_evidence)
 
     def sample(self, key: jax.Array, state: State) -> jax.Array:
+        return self.sample_with_component(key, state)[2]
+
+    def sample_with_component(
+        self, key: jax.Array, state: State
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The covariance that was drawn, the cached mean `[K]` of the component, and the draw."""
         component_key, draw_key = draws.split(key)
         cache, weights = state.cache, state.cache.log_evidence
         flat = sample_index(component_key, weights.ravel())
@@ -43,7 +49,7 @@ class FactorMixture(FactorPrior):
         mean = cache.mean.reshape(weights.size, -1)[flat]
         part, cache = jax.tree.map(lambda leaf: leaf[chosen], (self.components(cache.mean), cache))
         seen = self.equivalent(state.evidence.seen)
-        return part.sample_given(draw_key, cache.replace(mean=mean), seen)
+        return chosen, mean, part.sample_given(draw_key, cache.replace(mean=mean), seen)
 
 
 class GaussianMixture(FactorMixture):

@@ -8,10 +8,12 @@ import numpy as np
 
 from jaxbandits.core.history import TaskHistory
 from jaxbandits.core.kinds import REAL_TASKS, TASKS
+from jaxbandits.core.likelihoods.exact import ExactTrials
 from jaxbandits.priors.completion import exact_tasks
 from jaxbandits.priors.gaussian.covariance import Root, compact, factored, shrunk_root
 from jaxbandits.priors.neighbours.hints import Hints, fit_hints
 from jaxbandits.priors.neighbours.prior import Neighbours
+from jaxbandits.priors.ranges import upper_ends
 from jaxbandits.priors.recipe import Fitted, Inputs, PriorRecipe
 from jaxbandits.priors.robust import Robust
 
@@ -25,20 +27,18 @@ class _Width(NamedTuple):
     weight: float
 
 
-_WIDTHS = (
-    _Width(1.0, 0.15, 0.0, 0.7),
-    _Width(0.97, 0.45, 0.15, 1.0),
-    _Width(0.7, 0.8, 0.6, 1.0),
-    _Width(0.3, 2.0, 1.0, 0.6),
-)
+_WIDTHS = (_Width(1.0, 0.25, 0.05, 1.0), _Width(1.0, 0.7, 0.35, 1.0), _Width(0.5, 1.8, 0.9, 0.6))
 _LEVEL_SHARE = 0.1  # Of the variance of the tasks' levels, which every width leaves open.
-_CELLS, _CENTRES = 2**14, (48, 256)  # A round's cost is that of the centres' cells.
+_CELLS = 2**14  # A round's cost is that of the centres' cells.
+_FEWEST_ARMS, _FEWEST_CENTRES = 64, 48
+_CELLS_IN_A_SEARCH = 2**17  # It has few rounds.
+_IMAGINED_GAUSSIAN_TASKS = 50
 _PADDING = 32
 _MOST_ROWS = 3000
 
 
-def fit_neighbours(history: TaskHistory, noise_std: float) -> Neighbours:
-    """From exact tasks. The prior holds them or, if they are many, the averages of similar ones."""
+def fit_neighbours(history: TaskHistory, noise_std: float, cells: int = _CELLS) -> Neighbours:
+    """From exact tasks. It holds them or, past `cells` means, the averages of similar ones."""
     if len(history) > _MOST_ROWS:
         history = history.take(history.representative_rows(_MOST_ROWS)).replace(weight=None)
     means, weights = history.exact_means(), history.weights()
@@ -59,7 +59,7 @@ def fit_neighbours(history: TaskHistory, noise_std: float) -> Neighbours:
         for width in _WIDTHS
     ]
     loadings, residual = map(np.array, zip(*parts, strict=True))
-    centres, sizes = _centres(deviations, weights)
+    centres, sizes = _centres(deviations, weights, cells)
     kept, _, _, shares = np.array(_WIDTHS).T
     log_weights = np.log(np.outer(shares / shares.sum(), sizes / sizes.sum()))
     array = partial(jnp.asarray, dtype=jnp.float32)
@@ -71,6 +71,8 @@ def fit_neighbours(history: TaskHistory, noise_std: float) -> Neighbours:
         centres=array(centres),
         kept=array(kept),
         log_weights=array(log_weights),
+        ceiling=array(upper_ends(means)),
+        reach=array(_reach(deviations, weights, noise_std)),
         hints=fit_hints(history, deviations),
     )
 
@@ -99,9 +101,26 @@ def _evened(rows: np.ndarray) -> np.ndarray:
     return first + second
 
 
-def _centres(tasks: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _reach(deviations: np.ndarray, weights: np.ndarray, noise_std: float) -> np.ndarray:
+    """From the third upper moment of what the other arms leave unexplained of each, `[K]`."""
+    rows, own = compact(shrunk_root(deviations, weights, noise_std))
+    # By Woodbury's identity. A row times the precision is its residuals, each at its own scale.
+    scaled = rows / own
+    inner = np.linalg.solve(np.eye(len(rows)) + scaled @ rows.T, scaled)
+    residuals = deviations / own - deviations @ scaled.T @ inner
+    residuals /= 1 / own - np.sum(scaled * inner, axis=0)
+    sizes = np.sqrt(np.mean(residuals**2, axis=1, keepdims=True))
+    residuals /= sizes + 0.3 * residuals.std() + 1e-30
+    residuals = (residuals - residuals.mean(axis=0)) / (residuals.std(axis=0) + 1e-30)
+    moments = weights @ np.maximum(residuals, 0) ** 3 / np.sqrt(2 / np.pi)
+    return np.cbrt(
+        (moments + _IMAGINED_GAUSSIAN_TASKS) / (weights.sum() + _IMAGINED_GAUSSIAN_TASKS)
+    )
+
+
+def _centres(tasks: np.ndarray, weights: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
     """The tasks and their weights or, by k-means++ and a few of Lloyd's steps, fewer of both."""
-    count = int(np.clip(_CELLS // tasks.shape[1], *_CENTRES))
+    count = max(cells // max(tasks.shape[1], _FEWEST_ARMS), _FEWEST_CENTRES)
     if len(tasks) <= count:
         spare = -len(tasks) % _PADDING  # So that histories of about one size share their programs.
         return np.pad(tasks, ((0, spare), (0, 0))), np.pad(weights, (0, spare)) + 1e-30
@@ -122,8 +141,9 @@ def _centres(tasks: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def _fit(inputs: Inputs) -> Fitted[Robust]:
     def fitted(tasks: TaskHistory) -> Robust:
-        return Robust.for_tasks(fit_neighbours(tasks, inputs.reward_std), tasks)
+        return Robust.for_tasks(fit_neighbours(tasks, inputs.reward_std, cells), tasks)
 
+    cells = _CELLS_IN_A_SEARCH if isinstance(inputs.likelihood, ExactTrials) else _CELLS
     tasks = exact_tasks(inputs)
     trial = fitted(tasks.split()[0])
     final = trial if tasks.reserves_validation else fitted(tasks)

@@ -40,7 +40,7 @@ class Hints(Node):
     ) -> jax.Array:
         """The `log_weights` `[S, N]` of `Neighbours` about these `means`, after the readings.
 
-        Weight moves only within a width, and no component moves. Features of a new family may be
+        Weight moves only within a width, and none narrows. Features of a new family may be
         far off, and must not cost the wide components that would put that right.
         """
         within = (
