@@ -137,8 +137,8 @@ class Chooser:
                 self._index = np.full(places, -np.inf, np.float32)
         numbers = last.horizon or 0, len(available), *news, choices, lot
         sent = Turn(self.seed(), *numbers, available, pending).message(places)
-        arms, state, self._index = step(self._packed, last.state, self._index, sent)
-        self._last = _Last(state, ledger.version, last.horizon)
+        arms, changes, self._index = step(self._packed, last.state, self._index, sent)
+        self._last = _Last(last.state.changed(changes), ledger.version, last.horizon)
         return np.asarray(arms)
 
     def _start(self, pulls: dict[int, float]) -> dict[int, float]:

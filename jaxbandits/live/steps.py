@@ -24,7 +24,8 @@ _NEAR = 0.2  # Of the rounds left.
 _HEAD = 8  # The words of a message before its rows.
 _Probe = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 _Pair = tuple[jax.Array, jax.Array]
-_Outcome = tuple[jax.Array, "Packed[State]", jax.Array]  # Arms; the next `last` and `index`.
+Changes = list[jax.Array | None]
+_Outcome = tuple[jax.Array, Changes, jax.Array]  # Arms, the changes to `last`, and `index`.
 T = TypeVar("T")
 
 
@@ -44,6 +45,16 @@ class Packed(Generic[T]):
     def opened(self) -> T:
         """The pytree."""
         return jax.tree.unflatten(self.tree, self.leaves)
+
+    def changes_to(self, value: T) -> Changes:
+        """Its leaves, or None for those that are these. A step would copy any that it returns."""
+        pairs = zip(self.tree.flatten_up_to(value), self.leaves, strict=True)
+        return [None if new is old else new for new, old in pairs]
+
+    def changed(self, changes: Changes) -> "Packed[T]":
+        """The inverse of `changes_to`."""
+        pairs = zip(changes, self.leaves, strict=True)
+        return Packed([old if new is None else new for new, old in pairs], self.tree)
 
 
 class Snapshot(NamedTuple):
@@ -106,12 +117,12 @@ class Turn(NamedTuple):
         arm, choices = arm.astype(jnp.int32), choices.astype(jnp.int32)
         return cls(message[:2], horizon, arms, arm, reward, choices, lot, available > 0, pending)
 
-    def begun(self, packed: Packed[Rule], last: Packed[State]) -> tuple[Rule, State, Packed[State]]:
-        """The rule, the state to choose in, and that state as the next turn is to find it."""
+    def begun(self, packed: Packed[Rule], last: Packed[State]) -> tuple[Rule, State, Changes]:
+        """The rule, the state to choose in, and what the next turn is to find changed."""
         rule = packed.opened()
         state = rule.update(last.opened(), self.arm, self.reward)
         arms = state.arms.replace(available=self.available)
-        return rule, state.replace(arms=arms, pending=self.pending), Packed.of(state)
+        return rule, state.replace(arms=arms, pending=self.pending), last.changes_to(state)
 
     def left(self, state: State, later: ArrayLike = 0) -> jax.Array:
         """The rounds left, so many pulls `later`. A rule would count the padding as arms."""
@@ -179,12 +190,12 @@ def choose(
 ) -> _Outcome:
     """One arm, while no pull is pending. Here and below, `sent` is a `Turn.message`."""
     turn = Turn.of(sent)
-    rule, state, kept = turn.begun(packed, last)
+    rule, state, changes = turn.begun(packed, last)
     state = state.replace(pending=None)
     if isinstance(rule, Gittins):
         index = _solver(rule, turn, state)(0, index)
         rule = _Solved(rule.prior, index)
-    return turn.choose(rule, state), kept, index
+    return turn.choose(rule, state), changes, index
 
 
 @program
@@ -194,7 +205,7 @@ def split(packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax
     They are `[MOST_LOTS]`, and end with -1s.
     """
     turn = Turn.of(sent)
-    (rule, state, kept), count = turn.begun(packed, last), turn.choices
+    (rule, state, changes), count = turn.begun(packed, last), turn.choices
     if isinstance(rule, Gittins):
         index, count = _lasting_index(rule, turn, state, index)
         rule = _Solved(rule.prior, index)
@@ -205,14 +216,14 @@ def split(packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax
         return pending + turn.lot * (jnp.arange(len(pending)) == arm), arms.at[number].set(arm)
 
     start = turn.pending, jnp.full(MOST_LOTS, -1, jnp.int32)
-    return jax.lax.fori_loop(0, count, assign, start)[1], kept, index
+    return jax.lax.fori_loop(0, count, assign, start)[1], changes, index
 
 
 @program
 def rank(packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax.Array) -> _Outcome:
     """`[K]`, of which the first are the rule's choice, its choice among the rest, and so on."""
     turn = Turn.of(sent)
-    rule, state, kept = turn.begun(packed, last)
+    rule, state, changes = turn.begun(packed, last)
 
     def take(place: jax.Array, carry: _Pair) -> _Pair:
         available, arms = carry
@@ -221,7 +232,7 @@ def rank(packed: Packed[Rule], last: Packed[State], index: jax.Array, sent: jax.
         return available.at[arm].set(False), arms.at[place].set(arm)
 
     start = turn.available, jnp.zeros(state.arms.size, jnp.int32)
-    return jax.lax.fori_loop(0, turn.choices, take, start)[1], kept, index
+    return jax.lax.fori_loop(0, turn.choices, take, start)[1], changes, index
 
 
 def key_of(seed: ArrayLike) -> jax.Array:

@@ -198,8 +198,8 @@ def test_choices_made_ahead_are_those_of_single_calls(beta_model, monkeypatch, r
     @jax.jit
     def single(packed, last, index, sent):
         turn = steps.Turn.of(sent)
-        rule, state, kept = turn.begun(packed, last)
-        return turn.choose(rule, state)[None], kept, index  # The rule itself, with no shortcut.
+        rule, state, changes = turn.begun(packed, last)
+        return turn.choose(rule, state)[None], changes, index  # The rule itself, with no shortcut.
 
     monkeypatch.setattr(steps, "split", single)
     assert play() == ahead
