@@ -39,6 +39,7 @@ class Cells:
         self.remarks: list[str] = []
         self._examples: dict[int, Counter[str]] = {}
         self._texts: dict[int, Labels] = {}
+        self._numbers: dict[int, np.ndarray] = {}
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -144,7 +145,7 @@ class Cells:
         """Where a cell matches, by SQL for a `text` from the `cell`."""
         query = f"UPDATE cells SET cell = {text} WHERE {_is(pattern)}"
         self._db.execute(re.sub(r"\bcell\b", f"c{column}", query))
-        for known in (self._examples, self._texts):
+        for known in (self._examples, self._texts, self._numbers):
             known.pop(column, None)
 
     def _first(self, column: int) -> list[str]:
@@ -161,12 +162,10 @@ class Cells:
             self._array(f"SELECT code FROM cells JOIN levels ON level = {text} ORDER BY file_row"),
         )
 
-    def _delete(self, condition: str, parameters: list, what: str) -> None:
-        count = self._db.execute(f"DELETE FROM cells WHERE {condition}", parameters).fetchall()[0][
-            0
-        ]
+    def _delete(self, condition: str, values: list, what: str) -> None:
+        ((count,),) = self._db.execute(f"DELETE FROM cells WHERE {condition}", values).fetchall()
         if count:
-            self.size, self._examples, self._texts = self.size - count, {}, {}
+            self.size, self._examples, self._texts, self._numbers = self.size - count, {}, {}, {}
             self.left_out.append(f"{counted(count, 'row')} {what}")
 
     def _remark(self, column: int, remark: str) -> None:

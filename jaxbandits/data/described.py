@@ -51,7 +51,7 @@ def read_described(
     with open_sheet(source, Columns()) as sheet:
         key = sheet.find(id_column or "") if sheet.has(id_column) else min(sheet.header)
         drop_total_rows(sheet, key, amounts(sheet, but=key))
-        ids = sheet.labels(key)
+        ids = sheet.names(key)
         sheet.refuse(ids.repeats(), [key], "is listed twice")
         names = [
             name for i, name in sheet.header.items() if i != key and not FRAME_INDEX.fullmatch(name)
@@ -71,9 +71,7 @@ def read_features(
         return {name: x.values if isinstance(x, Labels) else x for name, x in found.items()}
     if absent := [name for name in encoder.names if not sheet.has(name)]:
         raise InputError(f"lacks the column {absent[0]!r}, which the prior was trained with")
-    numbers = {
-        f.name: sheet.numbers([sheet.find(f.name)], allow_empty=True)[:, 0] for f in encoder.numeric
-    }
+    numbers = {f.name: sheet.rewards(sheet.find(f.name)) for f in encoder.numeric}
     return numbers | {
         f.name: sheet.labels(sheet.find(f.name), allow_empty=True).values
         for f in encoder.categorical

@@ -3,7 +3,9 @@
 import csv
 import glob
 import io
+import itertools
 import os
+import re
 import shutil
 import zipfile
 from collections.abc import Callable, Sequence
@@ -12,9 +14,11 @@ from types import SimpleNamespace
 from typing import IO, Any, NamedTuple, Protocol
 
 import duckdb
+import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.data.names import spelled
+from jaxbandits.data.cells import listed
+from jaxbandits.data.names import positions_of, spelled
 
 TOP_ROWS = 50  # The header is among these.
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -23,7 +27,8 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # Given every encoding that it knows, chardet takes short Western text for Greek or Chinese.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_PANDAS_ONLY = ("period", "interval")
+_NO_QUOTES = str.maketrans("'~\0", "xxx")  # CleverCSV would try the first two, and fails on NUL.
+_UNKNOWN_TO_DUCKDB = ("period", "interval", "Sparse", "Null", "Int128", "UInt128")
 _SAMPLE = 2**16
 
 
@@ -59,7 +64,7 @@ class Grid(NamedTuple):
 
 
 def file_grid(db: duckdb.DuckDBPyConnection, path: Path, scratch: Path, fit: Fit) -> Grid:
-    """By the file's suffix. A workbook's sheet, and a separator, must give the best `fit`."""
+    """By the file's suffix. A workbook's sheet is the one with the best `fit`."""
     if not path.is_file():
         raise InputError("is not a regular file" if path.exists() else "no such file")
     if path.suffix.lower() in _COMPRESSED:
@@ -82,20 +87,24 @@ def frame_grid(db: duckdb.DuckDBPyConnection, frame: Any) -> Grid:
         raise InputError(f"is neither a path nor a table, but of type {type(frame).__name__}")
     library, names = type(frame).__module__.partition(".")[0], frame.columns
     if hasattr(frame, "reset_index"):
-        index = frame.index
         # Whole numbers without a name are only the positions that the rows once had.
-        labels = [] if index.name is None and index.dtype.kind == "i" else list(index.names)
+        is_spare = frame.index.name is None and frame.index.dtype.kind == "i"
+        labels = [] if is_spare or set(frame.index.names) <= set(names) else frame.index.names
+        while names.nlevels > 1 and len(names.unique(0)) == 1:  # As a pivot table names its values.
+            names = names.droplevel(0)
         names, frame = [*labels, *names], frame.reset_index(drop=not labels, allow_duplicates=True)
         frame = frame.set_axis(range(len(names)), axis=1)
-        unknown = [i for i, kind in frame.dtypes.items() if kind.name.startswith(_PANDAS_ONLY)]
-        db.register("frame", frame.astype(dict.fromkeys(unknown, str)))
+        db.register("frame", frame.astype(_as_text(frame.dtypes)))
     else:
-        if library == "polars":  # DuckDB refuses a column of nothing but None.
-            frame = frame.cast({n: str for n, kind in frame.schema.items() if str(kind) == "Null"})
+        frame = frame.cast(_as_text(frame.schema)) if library == "polars" else frame
         names = getattr(frame, "column_names", names)
         # As a bare stream, a frame of Polars is read without PyArrow.
         db.register("frame", SimpleNamespace(__arrow_c_stream__=frame.__arrow_c_stream__))
     return _typed(db, f"from {library}", "frame", {}, [spelled(name) for name in names])
+
+
+def _as_text(types: Any) -> dict:
+    return {name: str for name, kind in types.items() if str(kind).startswith(_UNKNOWN_TO_DUCKDB)}
 
 
 def _unpacked(path: Path, scratch: Path) -> Path:
@@ -139,62 +148,52 @@ def _copy_as_utf8(path: Path, copy: Path) -> str:
 
 def _delimited(db: duckdb.DuckDBPyConnection, path: Path, fit: Fit) -> Grid:
     with path.open(encoding="utf-8") as file:
-        top = [s.replace("\0", "") for s in file.readlines(_SAMPLE)[:TOP_ROWS] if s.strip()]
-        separator = _separator(top, fit)
-        file.seek(0)
-        quoted = {line.count(separator) for line in file if '"' in line}
-    widths = {len(next(csv.reader([line[:_SAMPLE]], delimiter=separator))) - 1 for line in top}
-    # Where each line with a quote is a whole row as it stands, no quote protects a separator or a
-    # line break, and a stray one must not swallow the rows up to the next.
-    is_literal = len(quoted) == 1 and quoted <= widths - {0}
-    grid = _csv(db, path, separator, is_literal)
-    return grid._replace(form=f"text with {_SEPARATORS[separator]}")
+        top = file.readlines(_SAMPLE) or [""]
+        quoted = (line for line in itertools.chain(top[TOP_ROWS:], file) if '"' in line)
+        sample = "".join([*top[:TOP_ROWS], *itertools.islice(quoted, 4 * TOP_ROWS)])
+    # A mark that first comes below the header separates nothing, as in a list of names.
+    header = max((fit(re.split('[,;\t|"]', s)), row) for row, s in enumerate(top[:TOP_ROWS]))[1]
+    marks = [mark for mark in _SEPARATORS if mark in "".join(top[: header + 1])]
+    separator, quote, escape = "".join(marks), "", ""
+    if len(marks) > 1 or '"' in sample:  # The import alone outlasts a small file.
+        import clevercsv
+
+        if not (dialect := clevercsv.Detector().detect(sample.translate(_NO_QUOTES), marks)):
+            raise InputError("has no evident separator: save it with every cell in quotes")
+        separator, quote, escape = dialect.delimiter, dialect.quotechar, dialect.escapechar
+    form = f"text with {_SEPARATORS[separator]}" if separator else "text"
+    return _csv(db, form, path, separator or "\x1f", quote, quote and (escape or quote))
 
 
-def _separator(lines: list[str], fit: Fit) -> str:
-    text = "".join(lines)
-    if fit(lines[:1]) and not any(fit(s.split(mark)) for s in lines[1:] for mark in _SEPARATORS):
-        # A list of names, which may hold any mark.
-        return next((s for s in _SEPARATORS if s not in text), ",")
-    fits = {s: max(fit(line.split(s)) for line in lines) for s in _SEPARATORS if s in text}
-    possible = [s for s in fits if fits[s] == max(fits.values())]
-    if len(possible) < 2:
-        return "".join(possible) or ","
-    import clevercsv
-
-    dialect = clevercsv.Detector().detect(text, delimiters=possible)
-    return (dialect and dialect.delimiter) or possible[0]
-
-
-def _csv(db: duckdb.DuckDBPyConnection, path: Path, separator: str, is_literal: bool) -> Grid:
-    # Left to itself DuckDB takes '#' for a comment and an apostrophe for a quote, renames duplicate
-    # headers, and drops leading rows of another width; padding keeps every row.
-    table = """read_csv($path, delim=$separator, quote=$quote, escape=$quote, header=false,
+def _csv(db: duckdb.DuckDBPyConnection, form: str, path: Path, *dialect: str) -> Grid:
+    # Left to itself DuckDB takes '#' for a comment, renames duplicate headers, and drops leading
+    # rows of another width; padding keeps every row.
+    table = """read_csv($path, delim=$delim, quote=$quote, escape=$escape, header=false,
         null_padding=true, comment='', all_varchar=true, nullstr=chr(1), parallel=false,
         hive_partitioning=false)"""
-    parameters = {"path": _exactly(path), "separator": separator, "quote": '"' * (not is_literal)}
-    cells = [f"c{i}" for i in range(len(_types(db, table, parameters)))]
-    unquoted = (
-        f"""if(regexp_full_match({c}, ' *"([^"]|"")*" *'),
-            replace(trim({c})[2:-2], '""', '"'), {c}) AS {c}"""
-        for c in cells
-    )
-    query = f"SELECT {','.join(unquoted) if is_literal else '*'} FROM {table} _({','.join(cells)})"
-    return Grid("", query, parameters, separator=separator)
+    given = dict(zip(("path", "delim", "quote", "escape"), (_exactly(path), *dialect), strict=True))
+    cells = ",".join(f"c{i}" for i in range(len(_types(db, table, given))))
+    return Grid(form, f"FROM {table} _({cells})", given, separator=dialect[0])
 
 
 def _workbook(db: duckdb.DuckDBPyConnection, path: Path, copy: Path, fit: Fit) -> Grid:
     import python_calamine as calamine
 
+    may_merge = path.suffix.lower() != ".ods"
+
+    def filled(name: str) -> list[list]:
+        """The rows of a sheet. A cell that is merged down counts in each of its rows."""
+        sheet = book.get_sheet_by_name(name, load_merged_cells=may_merge)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        for (top, left), (end, _) in sheet.merged_cell_ranges if may_merge else ():
+            for row in rows[top + 1 : end + 1] if rows and left < len(rows[0]) else ():
+                row[left] = rows[top][left] if any(row) else ""
+        return rows
+
     try:
         with calamine.load_workbook(io.BytesIO(path.read_bytes())) as book:
-            sheets = {
-                sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
-                    skip_empty_area=False, preserve_errors=True
-                )
-                for sheet in book.sheets_metadata
-                if sheet.visible == calamine.SheetVisibleEnum.Visible
-            }
+            visible = calamine.SheetVisibleEnum.Visible
+            sheets = {s.name: filled(s.name) for s in book.sheets_metadata if s.visible == visible}
     except calamine.CalamineError as error:
         raise InputError(f"is not readable as a workbook: {error}") from error
     if not (sheets := {name: rows for name, rows in sheets.items() if rows}):
@@ -212,7 +211,7 @@ def _workbook(db: duckdb.DuckDBPyConnection, path: Path, copy: Path, fit: Fit) -
         csv.writer(out, quoting=csv.QUOTE_ALL).writerows(map(text, sheets[name]))
     typed = {i for row in sheets[name] for i, cell in enumerate(row) if isinstance(cell, float)}
     form = f"sheet {name!r}" + f" (of {len(sheets)})" * (len(sheets) > 1)
-    return _csv(db, copy, ",", False)._replace(form=form, separator="", typed=frozenset(typed))
+    return _csv(db, form, copy, ",", '"', '"')._replace(separator="", typed=frozenset(typed))
 
 
 def _json(db: duckdb.DuckDBPyConnection, path: Path) -> Grid:
@@ -225,6 +224,8 @@ def _json(db: duckdb.DuckDBPyConnection, path: Path) -> Grid:
     ).fetchall()
     if not (names := list(dict.fromkeys(key for (keys,) in layouts for key in keys))):
         raise InputError("holds no JSON objects")
+    if any(len(keys) < np.sum(positions_of(names, keys) >= 0) for (keys,) in layouts[:100]):
+        raise InputError(f"spells a key in two ways, among {listed(names)}")
     keys = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names]
     cells = ", ".join(f"coalesce(cells[{i + 1}], '') AS c{i}" for i in range(len(names)))
     query = f"SELECT {cells} FROM (SELECT json_extract_string(json, $keys) AS cells FROM {table})"

@@ -47,7 +47,7 @@ def read_logged(
             raise InputError(f"`{first}_column` and `{role}_column` both name {name!r}")
     column = {role: position for position, role in roles.items()}
 
-    names, arms = sheet.labels(column["arm"])
+    names, arms = sheet.names(column["arm"])
     if len(names) > MAX_ARMS:
         raise InputError(f"{len(names):,} arms exceed {MAX_ARMS:,}: check `arm_column`")
     if sheet.size * len(names) > MAX_CELLS:
@@ -63,7 +63,7 @@ def read_logged(
         [str(name) for name in names],
         arms,
         sheet.rewards(column["reward"]),
-        sheet.numbers([column["propensity"]], allow_empty=True)[:, 0]
+        sheet.rewards(column["propensity"])
         if "propensity" in column
         else np.full(sheet.size, np.nan),
         read_features(sheet, contexts),

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 
 _WHOLE = re.compile(r"([-+]?\d+)\.0+")
+INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\ufeff"))
+_KEPT_AS_TEXT = re.compile(r"""^'(?=[-=+@])|^="(.*)"$""")  # How exports ward off spreadsheets.
 FRAME_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")  # As pandas and R save row labels.
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(task|data ?set)[ _]?(id|name)?)|.*[a-z]I[dD]")
 TIME_NAME = re.compile(
@@ -31,7 +33,8 @@ def spelled(value: object) -> str:
 
 def folded(name: object) -> str:
     """Without differences of case, spacing and Unicode form, or an export's 1.0 for 1."""
-    text = " ".join(unicodedata.normalize("NFKC", spelled(name)).split()).casefold()
+    text = unicodedata.normalize("NFKC", spelled(name).translate(INVISIBLE))
+    text = _KEPT_AS_TEXT.sub(r"\1", " ".join(text.split()).casefold())
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 

@@ -7,19 +7,22 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from jaxbandits.data.names import INVISIBLE
+
 MISSING = r"(?i)|na|n/a|#n/a|n\.a\.|<na>|nan|nat|null|none|-+|–|—|−|\.|\?"  # noqa: RUF001
-_BOOLEANS = {
-    **dict.fromkeys(["true", "yes", "y", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si"], 1),
-    **dict.fromkeys(["false", "no", "n", "falsch", "nein", "faux", "non", "falso", "nee"], 0),
-}
-_SYMBOLS = "$¢£¥\u20a0-\u20bf"
-_CURRENCY = rf"[A-Z]{{0,2}}[{_SYMBOLS}]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN"
+_YES = "true t yes y wahr ja vrai oui verdadero sí si vero sim waar tak да истина ✓"
+_NO = "false f no n falsch nein faux non falso nee nej não onwaar nie нет ложь ✗"
+_BOOLEANS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
+_CODES = "USD EUR GBP CHF JPY CNY CAD AUD NZD INR BRL MXN SEK NOK DKK PLN CZK HUF TRY ZAR SGD HKD"
+_CURRENCY = r"[A-Z]{0,2}[$¢£¥\u20a0-\u20bf]|(?:kr|Fr|Rs|Rp)\.?|" + _CODES.replace(" ", "|")
 _SHOWN = re.compile(
-    rf"(?P<open>\()?(?P<sign>[-+]?) ?(?P<before>{_CURRENCY})? ?(?P<inner>[-(]?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?|-)"
-    rf" ?(?P<after>%|{_CURRENCY}|[^\W\d_]{{1,5}}\.?)?(?P<close>\))?",
+    rf"'?(?P<open>\()?(?P<sign>[-+]?) ?(?P<before>%|{_CURRENCY})? ?(?P<inner>[-(]?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?(?:\.(?!-))?(?:[eE][-+]?\d+)?|-)"
+    r"(?:[.,]-|(?P<minus>-)(?!\w))?"  # "12,-" has no cents, and ledgers write "12-" for -12.
+    rf" ?(?P<after>[%‰]|{_CURRENCY}|[^\W\d_]{{1,5}}\.?)?(?P<close>\))?",
 )
-_STRAIGHT = str.maketrans("\u2212\u2013\u2019", "--'")
+_POWERS = {"%": -2, "‰": -3, "k": 3, "K": 3, "M": 6}
+_STRAIGHT = str.maketrans("\u2212\u2013\u2019", "--'") | INVISIBLE
 
 
 def _convention(mark: str, group: str) -> re.Pattern:
@@ -55,19 +58,20 @@ def numeral(cell: str) -> Numeral | None:
     text = unicodedata.normalize("NFKC", cell).translate(_STRAIGHT).strip()
     if not (shown := _SHOWN.fullmatch(text)):
         return None
-    bracket, sign, before, inner, digits, after, close = shown.groups("")
-    if bool(close) != ("(" in (bracket, inner)) or (before and after in ("%", "k", "K", "M", "m")):
+    bracket, sign, before, inner, digits, minus, after, close = shown.groups("")
+    if bool(close) != ("(" in (bracket, inner)) or (before and after in ("%", "m")):
         return None
     unit = before + after
     if digits == "-":  # Accountants write 0 as "$ -".
         return Numeral(0.0, 0.0, unit) if re.fullmatch(_CURRENCY, unit) else None
-    sign = "-" if sign == "-" or inner or close else ""
+    sign = "-" if sign == "-" or inner or minus or close else ""
+    shift = _POWERS.get(after or before, 0)
 
     def value(convention: re.Pattern) -> float:
         if not (parts := convention.fullmatch(digits)):
             return math.nan
         whole, fraction, exponent = parts.groups("")
-        power = int(exponent[1:] or 0) - 2 * (unit == "%")  # Dividing would round twice.
+        power = int(exponent[1:] or 0) + shift  # Dividing would round twice.
         return float(f"{sign}0{''.join(filter(str.isdigit, whole))}.{fraction}e{power}")
 
     point, comma = map(value, _CONVENTIONS)
@@ -109,6 +113,6 @@ def odd_unit(cells: Collection[str]) -> str | None:
     found = {cell: each for cell in cells if (each := numeral(cell)) and each.point != 0}
     if not are_flags(found) and (yes := [c for c in cells if _BOOLEANS.get(c.casefold())]):
         return yes[0]
-    may_omit = not any(each.unit == "%" or each.has_word for each in found.values())
+    may_omit = not any(each.unit in ("%", "‰") or each.has_word for each in found.values())
     units = {cell: each.unit for cell, each in found.items() if each.unit or not may_omit}
     return next((cell for cell, unit in units.items() if unit != next(iter(units.values()))), None)

@@ -92,7 +92,7 @@ def read_outcomes(
         )
     if columns.squares is not None:
         column = sheet.find(columns.squares, "squares")
-        squares = sheet.numbers([column], allow_empty=True)[:, 0]
+        squares = sheet.rewards(column)
         sheet.refuse(
             impossible_squares(totals, trials, squares),
             [column],

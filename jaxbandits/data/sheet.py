@@ -71,14 +71,17 @@ class Sheet(Cells):
         """`[size, len(columns)]`: the likeliest reading, with NaN for all that is no number."""
         self._find_examples(columns)
         ways: dict[tuple[bool, bool], list[int]] = {}
+        values = np.empty((self.size, len(columns)))
         for index, column in enumerate(columns):
+            if column in self._numbers and column not in whole:
+                values[:, index] = self._numbers[column]
+                continue
             has_comma = self._convention(column, column in whole)[0]
             plain = _PLAIN.format("," if has_comma else ".")
             is_plain = all(
                 re.fullmatch(plain, c, re.ASCII) or is_missing(c) for c in self._examples[column]
             )
             ways.setdefault((has_comma, is_plain), []).append(index)
-        values = np.empty((self.size, len(columns)))
         for (has_comma, is_plain), indexes in ways.items():
             alike = [columns[index] for index in indexes]
             text = "replace(cell, ',', '.')" if has_comma else "cell"
@@ -87,7 +90,15 @@ class Sheet(Cells):
                 if is_plain
                 else self._mapped(alike, functools.partial(value_of, has_comma=has_comma))
             ).reshape(self.size, len(alike))
+        if len(columns) > 2 and not whole:  # Wide tables are asked again, and logs lack the room.
+            self._numbers |= zip(columns, values.T.copy(), strict=True)
         return values
+
+    def drop_unfilled(self, columns: Sequence[int]) -> None:
+        """Leaves out the rows that are empty in these columns, unless all are."""
+        if 0 < np.isnan(self.any_numbers(columns)).all(axis=1).mean() < 1:
+            rows = self._matches(columns, MISSING).reshape(self.size, -1).all(axis=1)
+            self.drop(rows, "with no values")
 
     def take_failures(self, column: int) -> np.ndarray:
         """Marks the cells that say that a pull failed, and empties them."""
@@ -102,6 +113,8 @@ class Sheet(Cells):
         first = self._first(column)
         if sum(bool(re.fullmatch(dates.COMPACT, cell)) for cell in first) > len(first) / 2:
             self._replace(column, r"\d{8}T?(\d\d){1,3}", dates.SPACED)
+        elif all(re.fullmatch(dates.UNSPACED, cell) for cell in first):
+            self._replace(column, r"\d{6,8}", dates.SLASHED)
         elif sum(numeral(cell) is not None for cell in first) > len(first) / 2:
             return dates.without_year_ends(self.numbers([column])[:, 0])
         days = self._days(column)
@@ -123,7 +136,7 @@ class Sheet(Cells):
         # A stray word among numbers is a fault to report, not a sign of categories.
         is_numeric = self._share_of(column, numeral) >= 0.9 * filled or are_flags(examples)
         if is_numeric and not is_code and not (has_words and odd_unit(examples)):
-            return self.numbers([column], allow_empty=True)[:, 0]
+            return self.rewards(column)
         if self._share_of(column, _is_like_number) >= filled / 4:
             words = (c for c in examples if not (numeral(c) or is_missing(c)))
             cause = next(words, None) or odd_unit(examples) or min(filter(numeral, examples))
@@ -146,10 +159,10 @@ class Sheet(Cells):
         return words > 0 and not are_flags(examples) and not any(map(_is_like_number, examples))
 
     def is_dates(self, column: int) -> bool:
-        """Whether the column starts with nothing but dates."""
-        first = [re.sub(dates.CLOCK, "", cell) for cell in self._first(column)]
+        """Whether the column starts with dates, but for holes and a few slips."""
+        first = [re.sub(dates.CLOCK, "", c) for c in self._first(column) if not is_missing(c)]
         first = [c if re.fullmatch(dates.COMPACT, c) or not numeral(c) else "" for c in first]
-        return bool(first) and not np.isnan(dates.readings(first)).all(axis=0).any()
+        return bool(first) and np.isnan(dates.readings(first)).all(axis=0).mean() <= 0.2
 
     # Numbers
 
@@ -204,7 +217,8 @@ class Sheet(Cells):
         is_grouped = any(abs(value_of(c)) >= least for c in examples if c not in doubtful)
         if "," in cell:
             return False, None if self._separator == "," and (is_grouped or is_whole) else cell
-        if is_whole or (is_grouped and self._separator != ","):
+        is_money = found.unit not in ("", "%") and not found.has_word
+        if is_whole or ((is_grouped or is_money) and self._separator != ","):
             return False, cell
         if is_grouped or self._separator == ";" or found.unit:
             self.remarks.append("Numbers such as 1.234 are read as decimals, not as thousands.")
@@ -216,6 +230,7 @@ class Sheet(Cells):
         days = self._evaluated([column], dates.QUICK_SECONDS) / 86_400
         if not np.isnan(days).any():
             return days
+        self._replace(column, dates.YEAR_LAST, dates.CLOCK_LAST)
         names, codes = self._labels(f"regexp_replace(c{column}, '{dates.CLOCK}', '')")
         readings = dates.readings(names.tolist())
         faults = np.isnan(readings) @ np.bincount(codes)

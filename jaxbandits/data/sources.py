@@ -82,18 +82,21 @@ def _load(
     ((sheet.size,),) = db.execute(
         f"""CREATE TABLE cells AS
         SELECT file_row, {kept}, {_any_filled(cells[last + 1 :])} AS too_long,
-               c{last} IS NULL AS too_short, {"c1 IS NULL" if last else "false"} AS is_remark
+               c{last} IS NULL AS too_short, {"c1 IS NULL" if last else "false"} AS is_remark,
+               {_holds_rows(cells, last, grid)} AS holds_rows
         FROM (SELECT row_number() OVER () AS file_row, * FROM ({grid.query}))
         WHERE file_row > {header_row} AND {_any_filled(cells)}""",
         grid.parameters,
     ).fetchall()
     sheet.drop_stray_lines()
-    ((ragged, too_long),) = db.execute(
-        "SELECT min(file_row), arg_min(too_long, file_row) FROM cells WHERE too_long OR too_short"
-    ).fetchall()
-    if ragged:
+    faults = (
+        "SELECT file_row, holds_rows, too_long FROM cells WHERE too_long OR too_short OR holds_rows"
+    )
+    for row, holds_rows, too_long in db.execute(f"{faults} LIMIT 1").fetchall():
         raise InputError(
-            f"row {ragged} has {'more' if too_long else 'fewer'} cells than the header "
+            f"row {row} has a stray quote, which swallows the rows after it"
+            if holds_rows
+            else f"row {row} has {'more' if too_long else 'fewer'} cells than the header "
             f"(row {header_row}: {listed(names[: last + 1])})"
         )
     sheet.header = {
@@ -151,6 +154,16 @@ def _tidy(cell: str, grid: Grid) -> str:
     """SQL for a cell's text, the same whichever system saved it."""
     text = cell if grid.separator else f"replace({cell}, e'\\r\\n', e'\\n')"
     return f"coalesce(trim(nfc_normalize({text})), '')"
+
+
+def _holds_rows(cells: Sequence[str], marks: int, grid: Grid) -> str:
+    """SQL for whether a row spans lines that nearly all have the header's number of separators."""
+    if not (marks and grid.separator and grid.parameters["quote"]):
+        return "false"
+    lines = f"split(concat_ws($delim, {', '.join(cells)}), chr(10))"
+    whole = f"len(list_filter({lines}, lambda line: len(split(line, $delim)) = {marks + 1}))"
+    is_whole = f"{whole} > greatest(1, 3 / {marks}, 0.7 * len({lines}))"
+    return f"if(contains(concat({', '.join(cells)}), chr(10)), {is_whole}, false)"
 
 
 def _any_filled(cells: Sequence[str]) -> str:

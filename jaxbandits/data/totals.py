@@ -13,11 +13,14 @@ from jaxbandits.data.names import FRAME_INDEX, folded
 from jaxbandits.data.sheet import Sheet
 
 # A name adds to the evidence of the numbers, which in a small table may agree by chance.
-_SUMS = r"(grand |sub)?totals?|sum|gesamt(ergebnis)?|summe|total général|totale|totaal"
+_TOTALS = r"(grand |sub)?totals?|gesamt(ergebnis)?|summe|total général|totale|totaal"
+_SUMS = rf"sum|(.+ )?({_TOTALS})"
 _MARGINS = r"all|overall"
 _MEANS = r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media|média"
+_STATISTICS = r"std|stdev|std\.? dev\.?|sd|variance|min(imum)?|max(imum)?|median|count|n"
+NO_TOTAL = "looks like a total, but does not add up: remove or rename it"
 _MOST_CHANCE, _NAME_WEIGHT = 2e-3, 1e-3
-_MOST_SUMMARIES, _ENOUGH_COLUMNS = 3, 500
+_MOST_SUMMARIES, _MOST_SUBTOTALS, _ENOUGH_COLUMNS = 3, 500, 500
 
 
 def drop_total_rows(
@@ -48,10 +51,13 @@ def drop_total_rows(
         sheet.drop(is_total[labels.codes], f"of totals or means ({names})")
     elif may_be[last := labels.codes[-1]] and np.sum(labels.codes == last) == 1:
         row, name = sheet.cell(sheet.size - 1, label)
-        if _is_named(name, f"{_SUMS}|average"):
-            raise InputError(
-                f"row {row} looks like a row of totals, but does not add up: remove or rename it"
-            )
+        if _is_named(name, f"{_TOTALS}|sum|average"):
+            raise InputError(f"row {row} {NO_TOTAL}")
+
+
+def says_total(name: str) -> bool:
+    """Whether the name is no arm's, as "sum" and "mean" may be."""
+    return _is_named(name, _TOTALS)
 
 
 def drop_totals_of_outcomes(sheet: Sheet, columns: Columns, keep: Collection[str] = ()) -> None:
@@ -76,7 +82,8 @@ def amounts(sheet: Sheet, but: int) -> list[int]:
 def summaries(values: np.ndarray, labels: Labels, may_be: np.ndarray | bool = True) -> np.ndarray:
     """Marks the labels whose rows of `values` `[N, K]` are the sums or the means of the others'.
 
-    Such lines are looked for at both ends, and anywhere if they are sums or are named like either.
+    Such lines are looked for at both ends, after any run of others, and anywhere if they are sums
+    or are named like either. Other statistics that follow one are known by their names.
     """
     size, marks = len(labels.names), np.zeros(len(labels.names), bool)
     if size < 2:
@@ -87,21 +94,36 @@ def summaries(values: np.ndarray, labels: Labels, may_be: np.ndarray | bool = Tr
     last_row[labels.codes] = np.arange(len(values), dtype=np.int32)
     order = np.argsort(last_row)
     named = np.array([_is_named(name, f"|{_SUMS}|{_MARGINS}|{_MEANS}") for name in labels.names])
+
+    def sums_up(line: int, rest: np.ndarray, may_be_mean: bool, places: int) -> bool:
+        chance = lines.chance(line, rest, may_be_mean or named[line], named[line])
+        return may_be[line] and chance * (_NAME_WEIGHT if named[line] else places) < _MOST_CHANCE
+
+    run = order
+    while len(run) > 2 - named.any() and marks.sum() < _MOST_SUBTOTALS:
+        for at in lines.nearest_to_run(run):
+            if sums_up(run[at], np.isin(np.arange(size), run[:at]), True, 2 * size):
+                marks[run[at]], run = True, run[at + 1 :]
+                break
+        else:
+            break
     ends = [end for n in range(_MOST_SUMMARIES, 0, -1) for end in (order[-n:], order[:n])]
     inner = [*np.flatnonzero(named)[:10], lines.nearest_to_sum()]
     trials = [(np.flatnonzero(named)[:10], True), *((end, True) for end in ends)]
     for suspects, is_end in [*trials, *((np.array([line]), False) for line in inner)]:
-        rest = ~marks
+        rest, suspects = ~marks, suspects[~marks[suspects]]
         rest[suspects] = False
-        if marks[suspects].any() or not may_be[suspects].all() or not rest.any():
-            continue
-        marks[suspects] = all(
-            lines.chance(line, rest, may_be_mean=is_end or named[line], is_named=named[line])
-            * (_NAME_WEIGHT if named[line] else 1 if is_end else size)
-            < _MOST_CHANCE
-            or (_is_named(labels.names[line], _MARGINS) and lines.is_within(line, rest))
+        marks[suspects] = rest.any() and all(
+            sums_up(line, rest, is_end, 1 if is_end else size)
+            or (
+                may_be[line]
+                and _is_named(labels.names[line], _MARGINS)
+                and lines.is_within(line, rest)
+            )
             for line in suspects
         )
+    for line in order[np.cumsum(marks[order]) > 0][-10:]:
+        marks[line] |= may_be[line] and _is_named(labels.names[line], _STATISTICS)
     return marks
 
 
@@ -123,6 +145,14 @@ class _Lines:
         """The line that comes closest to half of the whole."""
         scale = np.abs(self.sums).sum(axis=0) + 1e-300
         return int((np.abs(2 * self.sums - self.sums.sum(axis=0)) / scale).sum(axis=1).argmin())
+
+    def nearest_to_run(self, run: np.ndarray) -> list[int]:
+        """The places in `run` that come closest to the sum, and to the mean, of those before."""
+        sums, counts = self.sums[run, :8], self.counts[run, :8].clip(1)
+        before, rows = sums.cumsum(axis=0)[:-1], counts.cumsum(axis=0)[:-1]
+        pairs = (sums[1:], before), (sums[1:] / counts[1:], before / rows)
+        misses = (np.abs(own - due) / (np.abs(own) + np.abs(due) + 1e-300) for own, due in pairs)
+        return [1 + int(miss.sum(axis=1).argmin()) for miss in misses]
 
     def is_within(self, line: int, rest: np.ndarray) -> bool:
         """Whether it lies between the others throughout, as a mean with unknown weights does."""

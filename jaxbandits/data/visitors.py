@@ -64,7 +64,7 @@ def discrete_context(sheet: Sheet, columns: Columns) -> Labels | None:
     if len(columns.contexts) != 1:
         return None
     column = sheet.find(columns.contexts[0], "context")
-    labels = sheet.labels(column, allow_empty=True)
+    labels = sheet.names(column, allow_empty=True)
     is_named = isinstance(sheet.feature(column), Labels)
     most = _MOST_COUNTED_NAMES if is_named else _MOST_COUNTED_NUMBERS
     return labels if len(labels.names) <= most and "" not in labels.names else None
@@ -92,7 +92,7 @@ def read_visitors(sheet: Sheet, columns: Columns) -> VisitorTable:
     if label is None:
         nothing = replace(_items(Labels.of([""]), np.ones(1)), columns=roles)
         return _extended(nothing, visitors, rows[:1], "unseen")
-    labels = sheet.labels(label)
+    labels = sheet.names(label)
     most = min(MOST_LABELS, MAX_CELLS // sheet.size)
     if not 2 <= len(labels.names) <= most:
         raise InputError(

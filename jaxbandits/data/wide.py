@@ -14,9 +14,10 @@ from jaxbandits.data.names import FRAME_INDEX, ID_NAME, TIME_NAME, folded, posit
 from jaxbandits.data.numerals import numeral
 from jaxbandits.data.sheet import Sheet
 from jaxbandits.data.task_table import TaskTable, fingerprint_tasks
-from jaxbandits.data.totals import drop_total_rows, summaries
+from jaxbandits.data.totals import NO_TOTAL, drop_total_rows, says_total, summaries
 
-_TIMES = (1970, 2040), (1e9, 2.2e9), (1e12, 2.2e12)  # Years, and Unix time in s and in ms.
+# Years, months such as 202412, and Unix time in s and in ms.
+_TIMES = (1970, 2040), (200_001, 204_012), (1e9, 2.2e9), (1e12, 2.2e12)
 
 
 def read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
@@ -29,9 +30,7 @@ def read_wide(sheet: Sheet, columns: Columns) -> TaskTable:
     if (is_repeat := Labels.of(map(folded, names)).repeats()).any():
         raise InputError(f"2 arms are named {names[is_repeat.argmax()]!r}: give each its own name")
     means = sheet.numbers(arms, allow_empty=True)
-    is_hole, unobserved = np.isnan(means), "is empty, like every arm of its row: remove the row"
-    sheet.refuse(is_hole.all(axis=1), arms[:1], unobserved, if_empty=unobserved)
-    if (is_blank := is_hole.all(axis=0)).any():
+    if (is_blank := np.isnan(means).all(axis=0)).any():
         raise InputError(f"column {names[is_blank.argmax()]!r} has no values: remove it")
     if columns.task is None:
         _refuse_hidden_id(names, means, has_id=task is not None)
@@ -83,9 +82,12 @@ def only_arms(
         if not known and len(names := sheet.labels(i, allow_empty=True).names) > 1 and names[0]
     ]
     columns = without(is_words, "text")
+    sheet.drop_unfilled(columns)
     drop_total_rows(sheet, label, columns)
     headings = Labels(np.array([sheet.header[i] for i in columns]), np.arange(len(columns)))
     is_total = summaries(sheet.any_numbers(columns).T, headings, may_be_other())
+    if stale := [n for n in headings.names[~is_total & may_be_other()].tolist() if says_total(n)]:
+        raise InputError(f"column {stale[0]!r} {NO_TOTAL}")
     return without(is_total, "totals or means")
 
 
@@ -124,6 +126,8 @@ def _id_and_arms(sheet: Sheet, columns: Columns) -> tuple[int | None, list[int]]
         last = [i for i in arms[-1:] if sheet.is_text(i) and _are_distinct(sheet, i)]
         task = next(iter(evident or list(filter(sheet.is_text, by_name)) or index or last), None)
         arms = [i for i in arms if i != task]
+        if task in evident and task not in by_name and sheet.share(evident[0], r"-?[\d.]+") > 0:
+            sheet.remarks.append(f"Column {header[evident[0]]!r} is read as ids, not as an arm.")
 
     for arm in arms:
         if not header[arm]:
@@ -151,12 +155,14 @@ def _are_distinct(sheet: Sheet, column: int) -> bool:
 
 
 def _refuse_hidden_id(names: list[str], means: np.ndarray, has_id: bool) -> None:
-    """Whole numbers may be ids if two hold: they never repeat, come first, or stand alone."""
+    """Whole numbers may be ids by any two: they never repeat, come first, stand alone, tower."""
     is_whole = (np.nan_to_num(means) % 1 == 0).all(axis=0)
     never_repeats = (np.diff(np.sort(means, axis=0), axis=0) != 0).all(axis=0)
     is_first = (np.arange(len(names)) == 0) & (not has_id)
     among_fractions = is_whole.mean() <= 0.5 and len(means) > 2
-    suspects = is_whole & (never_repeats.astype(int) + is_first + among_fractions >= 2)
+    towers = np.nanmin(means, axis=0) > 100 * np.nanmax(np.abs(means[:, ~is_whole]), initial=0)
+    signs = never_repeats.astype(int) + is_first + among_fractions + (towers & among_fractions)
+    suspects = is_whole & (signs >= 2)
     if suspects.any():
         raise InputError(
             f"column {names[suspects.argmax()]!r} may be an id or an arm: "

@@ -267,7 +267,7 @@ def _admit(
     def values(key: str) -> np.ndarray:
         column = sheet.find(described[key])
         if key in numeric:
-            return sheet.numbers([column], allow_empty=True)[last_row, 0]
+            return sheet.rewards(column)[last_row]
         names, codes = sheet.labels(column, allow_empty=True)
         return names[codes[last_row]]
 

@@ -15,10 +15,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from jaxbandits.core.errors import InputError
 from jaxbandits.data.arrays import as_times
 from jaxbandits.data.columns import Columns
+from jaxbandits.data.described import read_described
 from jaxbandits.data.encoding import Encoding, match_names
 from jaxbandits.data.features import FeatureEncoder
 from jaxbandits.data.grouping import Labels
 from jaxbandits.data.item_table import ItemTable
+from jaxbandits.data.logged import read_logged
 from jaxbandits.data.reading import as_table, read_table
 from jaxbandits.data.sources import open_sheet
 from jaxbandits.data.totals import summaries
@@ -59,7 +61,11 @@ def column(tmp_path):
         ("12,34,567|1,234", [1234567, 1234]),
         ("1,234|0,5|1e3", [1.234, 0.5, 1000]),
         ("12 ms|7.5 ms", [12, 7.5]),
-        ("Yes|no|TRUE|0", [1, 0, 1, 0]),
+        ("Yes|no|TRUE|0|t|f", [1, 0, 1, 0, 1, 0]),
+        ("Fr. 1'234.50|Fr. 12.-|Fr. 3.75-", [1234.5, 12, -3.75]),
+        ("%12|%7,5", [0.12, 0.075]),
+        ("$1.2k|$3k", [1200, 3000]),
+        ("'12.5|\u200e3", [12.5, 3]),
     ],
 )
 def test_numbers_as_they_are_shown(column, cells, values):
@@ -83,6 +89,9 @@ def test_another_column_settles_a_doubt(read):
         ("$5|$6|7 €", "rewards", "not in the unit"),
         ("900|800|1.2k", "rewards", "not in the unit"),
         ("2.5|3.5|yes", "rewards", "not in the unit"),
+        ("€1.234|€2.500", "rewards", "is ambiguous"),
+        ("15-Jan|17-Jan", "times", "is not a time"),
+        ("15/12/24|15/01/25", "times", "not an unambiguous time"),
         ("1_2|3", "rewards", "not a finite number"),
         ("01/02/2024|03/02/2024", "times", "not an unambiguous time"),
         ("13/02/2024|14/02/2024|02/15/2024", "times", "'02/15/2024' is not a time like the rest"),
@@ -112,7 +121,11 @@ def test_numbers_never_become_categories_unnoticed(column):
         ("20241231235900|2025010101", "2024-12-31T23:59|2025-01-01T01"),
         ("1/2/2024|1/13/2024|2024-01-05", "2024-01-02|2024-01-13|2024-01-05"),
         ("01.02.2024|02.02.2024", "2024-02-01|2024-02-02"),
-        ("24/01/30|24/01/31", "2024-01-30|2024-01-31"),
+        ("24/12/31|25/01/01", "2024-12-31|2025-01-01"),
+        ("241231|250101", "2024-12-31|2025-01-01"),
+        ("311224|010125", "2024-12-31|2025-01-01"),
+        ("31122024|1012025", "2024-12-31|2025-01-01"),
+        ("Mon Jan 15 10:00:00 UTC 2024|Tue Jan 16 09:30:00 2024", "2024-01-15T10|2024-01-16T09:30"),
         ("3. März 2024|1er août 2024|March 2nd, 2024", "2024-03-03|2024-08-01|2024-03-02"),
         ("Jan 2024|02/2024|2024-03|2024-Q2|2024-W02", "2024-01|2024-02|2024-03|2024-04|2024-01-08"),
         ("2024-01-01T12:30 AM|2024-01-01 12:30 pm", "2024-01-01T00:30|2024-01-01T12:30"),
@@ -127,7 +140,7 @@ def test_dates_as_they_are_written(column, cells, expected):
     assert_allclose(column(cells, "times")[0], days, rtol=1e-15)
 
 
-@pytest.mark.parametrize(("year", "row"), [(2025, 19), (2042, 0), (2204, 7)])
+@pytest.mark.parametrize(("year", "row"), [(2025, 19), (2042, 0), (2204, 7), (2023, 9)])
 def test_a_mistyped_year_is_put_back(column, year, row):
     dates = [f"2024-03-{day:02}" for day in range(1, 21)]
     clean, _ = column("|".join(dates), "times")
@@ -139,6 +152,13 @@ def test_a_mistyped_year_is_put_back(column, year, row):
 
 def test_months_are_counted_across_the_end_of_a_year(column):
     assert np.diff(column("202411|202412|202501", "times")[0]).tolist() == [1, 1]
+    assert np.diff(column("202451|202452|202501", "times")[0]).tolist() == [1, 1]
+
+
+def test_a_whole_day_in_the_wrong_year_is_put_back(column):
+    dates = [f"2024-01-{day}" for day in range(11, 16) for _ in "ab"]
+    days, _ = column("|".join(dates).replace("2024-01-15", "2025-01-15"), "times")
+    assert_array_equal(days, np.array(dates, "datetime64[D]").astype(float))
 
 
 def test_a_pause_is_no_mistake(column):
@@ -152,6 +172,39 @@ def test_a_stray_quote_loses_no_row(read):
     table = read("item\tclicks\tviews\n" + "".join(f"{n}\t1\t9\n" for n in names), COUNTS)
     assert table.names.tolist() == sorted(names)
     assert read('item\tclicks\tviews\n"a\nb\t"\t1\t9\n', COUNTS).names.tolist() == ["a\nb\t"]
+
+
+def test_a_quote_that_swallows_rows_is_refused(read):
+    quoted = "".join(f'"hat, size {i}",1,9\n' for i in range(300))
+    with pytest.raises(InputError, match="row 302 has a stray quote"):
+        read(f'item,clicks,views\n{quoted}"Open,1,9\na,2,9\nnails of 5",1,9\n', COUNTS)
+    table = read('clicks,item,views\n1,"a\nb",9\n2,c,9\n', COUNTS)
+    assert table.names.tolist() == ["a\nb", "c"]
+
+
+def test_a_key_in_two_spellings_hides_no_reward(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"arm": "a", "reward": 1}\n{"arm": "b", "Reward": 0}\n')
+    with pytest.raises(InputError, match="spells a key in two ways"):
+        read_table(tmp_path / "t.jsonl", Columns(arm="arm", reward="reward"))
+
+
+def test_cells_that_are_merged_down_count_in_each_row(tmp_path):
+    rows = {"task": list("xxyy"), "arm": list("abab"), "reward": [1.5, 2.5, 4.5, 3.5]}
+    pd.DataFrame(rows).set_index(["task", "arm"]).to_excel(tmp_path / "t.xlsx", merge_cells=True)
+    assert read_table(tmp_path / "t.xlsx", LONG).means.tolist() == [[1.5, 2.5], [4.5, 3.5]]
+
+
+def test_subtotals_are_left_out(read):
+    means = np.random.default_rng(0).normal(50, 9, (6, 4)).round(2)
+    frame = pd.DataFrame(means, list("pqrstu"), list("abcd"))
+    frame.insert(2, "Ara toplam", frame.a + frame.b)
+    halves = frame[:3], frame[3:]
+    parts = [pd.concat([h, h.sum().to_frame(f"Bölge {i}").T]) for i, h in enumerate(halves)]
+    assert_allclose(read_table(pd.concat([*parts, frame.sum().to_frame("Genel").T])).means, means)
+    below = frame.agg(["mean", "std"]).set_axis(["Ortalama", "Std"])
+    assert_allclose(read_table(pd.concat([frame, below])).means, means)
+    long = "task,arm,reward\nx,a,1.5\nx,b,2.25\nx Total,,3.75\ny,a,3.5\ny,b,4.25\ny Total,,7.75\n"
+    assert read(long + "Grand Total,,11.5\n", LONG).means.tolist() == [[1.5, 2.25], [3.5, 4.25]]
 
 
 def test_what_is_no_arm_is_left_out_and_named(read):
@@ -213,6 +266,13 @@ def test_spellings_of_one_name_are_joined(read):
     assert_array_equal(table.means, [[3, 2], [np.nan, 5]])
     assert "Column 'task': '1.0' is read as '1'." in table.notes
     assert match_names(["B", "1.0"], ("1", "b"), "arm") == [1, 0]
+    assert match_names(["'-5%", '="007"', "\u200bc\0"], ("-5%", "007", "c"), "arm") == [0, 1, 2]
+    log = pd.DataFrame({"arm": ["Low", "low", "low", "top"], "reward": [1, 0, 0, 1]})
+    with open_sheet(log, Columns()) as sheet:
+        assert read_logged(sheet, "arm", "reward", None, ()).names == ["low", "top"]
+    assert read_table(log, Columns(label="arm")).names.tolist() == ["low", "top"]
+    with pytest.raises(InputError, match="'low' is listed twice"):
+        read_described(log[:2], "arm")
 
 
 def test_decimals_in_parquet_are_counts(tmp_path):
@@ -225,7 +285,13 @@ def test_decimals_in_parquet_are_counts(tmp_path):
 def test_frames_keep_their_names_and_their_decimal_points():
     data = {"id": [4, 7], "a": [1.234, 987.0], "b": [0.1, None]}
     indexed = pd.DataFrame(data).set_index("id").astype("float32")
-    for frame in (pl.DataFrame(data), pa.table(data), indexed, pd.DataFrame(data).iloc[::-1]):
+    frames = [
+        pl.DataFrame(data).cast({"id": pl.Int128}),
+        pa.table(data),
+        pd.DataFrame(data).astype({"b": "Sparse"}),
+    ]
+    frames += [pd.DataFrame(data).iloc[::-1], pd.DataFrame(data).set_index("id", drop=False)]
+    for frame in (*frames, indexed, pd.concat({"sales": indexed}, axis=1)):
         table = read_table(frame)
         assert (table.names.tolist(), table.arm_names) == (["4", "7"], ("a", "b"))
         assert_array_equal(table.means, [[1.234, 0.1], [987, np.nan]])

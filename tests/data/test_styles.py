@@ -8,6 +8,7 @@ import io
 import json
 import lzma
 import zipfile
+from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -20,7 +21,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.described import read_described
+from jaxbandits.data.encoding import Encoding
+from jaxbandits.data.features import FeatureEncoder
 from jaxbandits.data.reading import read_table
+from jaxbandits.live.bandit import Bandit
+from jaxbandits.live.log import candidates_and_notes, read_log
 
 DAYS = ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%m/%d/%y"]
 DAYS += ["%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%a, %d %b %Y"]
@@ -160,3 +165,44 @@ def test_a_table_of_items(seed, tmp_path):
     assert_array_equal([table.successes, table.trials, table.time], [clicks, views, days(dates)])
     for features in (table.features, read_described(source, "item").columns):
         assert_array_equal([features["price"], features["promo"]], [[np.nan, *price[1:]], promo])
+
+
+def listener(encoding):
+    """Stands in for a bandit, and records what it is told."""
+    model = mock.Mock(encoding=encoding)
+    return mock.Mock(Bandit, model=model, arms=list(encoding.arm_names), half_life=None)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_log(seed, tmp_path):
+    random = np.random.default_rng(300 + seed)
+    known = tuple(random.permutation(NAMES)[:3].tolist())
+    arms, rewards = random.choice(known, 24).tolist(), amounts(random, 24).tolist()
+    times = [START + datetime.timedelta(hours=25 * i) for i in range(24)]
+    typed = [pick(random, [arm, arm.upper(), f" {arm} "]) for arm in arms]
+    rows = list(zip(times, typed, [None, *rewards[1:]], strict=True))
+    if random.random() < 0.5:
+        rows.append((None, "Razem", round(sum(rewards[1:]), 2)))
+    bandit = listener(Encoding(arm_names=known))
+    read_log(bandit, saved(random, tmp_path, ["Zeit", "Arm", "Reward"], rows), Columns())
+    (told, totals, trials), also = bandit.update_totals.call_args
+    assert (told.tolist(), totals.tolist(), set(trials)) == (arms[1:], rewards[1:], {1})
+    assert_array_equal(also["times"], days(times[1:]))
+    assert bandit.add_pending.call_args.args[0] == {arms[0]: 1}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_list_of_candidates(seed, tmp_path):
+    random = np.random.default_rng(400 + seed)
+    names = random.permutation(NAMES)[: random.integers(3, 9)].tolist()
+    price, promo = amounts(random, len(names)), random.random(len(names)) < 0.5
+    columns = {"item": names, "price": [None, *price[1:].tolist()], "promo": promo.tolist()}
+    columns = dict(list(columns.items())[: pick(random, [1, 3, 3])])
+    features = FeatureEncoder.fit({name: np.arange(3.0) for name in columns if name != "item"})
+    bandit = listener(Encoding(features=features, columns=Columns(arm="item")))
+    source = saved(random, tmp_path, list(columns), list(zip(*columns.values(), strict=True)))
+    assert candidates_and_notes(bandit, source, Columns())[0] == names
+    (items,) = bandit.add_items.call_args.args
+    assert set(items) == set(names)
+    for name in features.names:
+        assert_array_equal([items[item][name] for item in names], np.array(columns[name], float))
