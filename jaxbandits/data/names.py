@@ -44,4 +44,5 @@ def positions_of(names: Iterable[str], known: Iterable[str]) -> np.ndarray:
     alike: dict[str, int] = {}
     for name, position in exact.items():
         alike[folded(name)] = -1 if folded(name) in alike else position
-    return np.array([exact[n] if n in exact else alike.get(folded(n), -1) for n in names], np.int64)
+    found = [exact[n] if n in exact else alike.get(folded(n), -1) if alike else -1 for n in names]
+    return np.array(found, np.int64)

@@ -9,7 +9,7 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.data.cells import listed
 from jaxbandits.data.columns import Columns
 from jaxbandits.data.grouping import Labels
-from jaxbandits.data.names import FRAME_INDEX, folded
+from jaxbandits.data.names import FRAME_INDEX, positions_of
 from jaxbandits.data.sheet import Sheet
 
 # A name adds to the evidence of the numbers, which in a small table may agree by chance.
@@ -36,14 +36,13 @@ def drop_total_rows(
     """
     if sheet.size < 2:
         return
-    labels, kept = sheet.labels(label, allow_empty=True), set(map(folded, keep))
+    labels = sheet.labels(label, allow_empty=True)
     if labels.names[0] == "" and len(labels.names) > 1:  # Each row without a label is its own line.
         blank = np.flatnonzero(labels.codes == 0)[1:][-_MOST_SUMMARIES:]
         codes = labels.codes.copy()
         codes[blank] = len(labels.names) + np.arange(len(blank))
         labels = Labels(np.append(labels.names, np.full(len(blank), "", object)), codes)
-    may_be = np.array([folded(name) not in kept for name in labels.names])
-    if not may_be.any():
+    if not (may_be := positions_of(labels.names, keep) < 0).any():
         return
     is_total = summaries(sheet.any_numbers(values, counts), labels, may_be)
     if is_total.any():
@@ -176,15 +175,15 @@ class _Lines:
         own, rows, count = self.sums[line], np.maximum(self.counts[line], 1), np.maximum(count, 1)
         step = _step(self._values[np.flatnonzero(self._codes == line)[:500]])
         parts = _step(self._values[np.flatnonzero(rest[self._codes[:500]])])
-        mean = total / count
+        mean, digit = total / count, np.minimum(step, parts)
         spread = np.sqrt(np.maximum(squares / count - mean**2, 0) / rows)
 
         def closeness(found: np.ndarray, due: np.ndarray, terms: np.ndarray) -> np.ndarray:
-            """The width of the interval that it hits, or infinity."""
+            """The width of the interval that it hits, in last digits, or infinity."""
             rounding = np.minimum(step, 1) * np.sqrt(terms) + np.minimum(parts, 1) * np.sqrt(terms)
             miss = np.abs(found - due)
             is_hit = miss <= rounding + 1e-6 * np.abs(due)
-            return np.where(is_hit, np.maximum(2 * miss, np.minimum(step, parts)), np.inf)
+            return np.where(is_hit, np.maximum(2 * miss / digit, 1), np.inf)
 
         with np.errstate(divide="ignore", invalid="ignore"):
             # Counts that are meant to be equal still differ by about their square root.
@@ -199,13 +198,15 @@ class _Lines:
                 weighted = rest @ (self.sums[:, 0] * self.sums[:, 1] / self.counts[:, 0].clip(1))
                 due = np.array([weighted / total[1], np.nan])
                 found += [(closeness(own / rows, due, np.ones(1)), 2.5 * spread)]
-            chances = [np.where(np.isinf(hit), hit, np.fmin(hit / of, 1)) for hit, of in found]
-        each = np.min(chances, axis=0)[filled]
-        return np.inf if np.isinf(each).any() else float(each.prod())
+            # Every column counts as if it missed like the worst, or many loose hits would add up.
+            worst = np.min([hit for hit, _ in found], axis=0)[filled].max()
+            chances = [np.where(hit > worst, 1, np.fmin(worst * digit / of, 1)) for hit, of in found]
+        return np.inf if np.isinf(worst) else float(np.min(chances, axis=0)[filled].prod())
 
 
 def _step(values: np.ndarray) -> np.ndarray:
     """The largest power of ten `[K]` of which all the values `[N, K]` are multiples."""
+    values = values[: 1 + 5000 // values.shape[1]]
     step, known = np.full(values.shape[1], 1e-12), np.where(np.abs(values) < 1e100, values, 0)
     for power in 10.0 ** np.arange(-11, 7):
         scaled = known / power

@@ -259,6 +259,12 @@ def test_lines_that_are_no_totals_are_hardly_ever_taken_for_them():
     assert alarms <= 5  # At the 0.2% that each end is allowed, 4 are expected.
 
 
+def test_loose_hits_in_many_columns_make_no_total():
+    shapes = np.random.default_rng(0).integers([3, 4], [30, 12], (400, 2))
+    tables = (np.random.default_rng(i).poisson(3, shape) + 0.0 for i, shape in enumerate(shapes))
+    assert sum(summaries(table, Labels.of(range(len(table)))).any() for table in tables) <= 4
+
+
 def test_spellings_of_one_name_are_joined(read):
     rows = "task,arm,reward\n1,Low,1\n1.0,low,3\n1,low ,5\n1,top  up,2\n2,top up,4\n2,top up,6\n"
     table = read(rows, LONG)
