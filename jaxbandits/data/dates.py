@@ -41,7 +41,7 @@ def readings(dates: Sequence[str]) -> np.ndarray:
     parts = [_parts(date) for date in dates]
     # Of three short numbers the first may be the year if it varies less, and is if much less.
     short = {(*p,) for p, month in parts if not month and re.fullmatch(_SHORT, "/".join(p))}
-    first, middle, last = np.array([*short] or [(0, 0, 0)], int).T
+    first, middle, last = np.array([*short] or [("0", "0", "0")], int).T
     lead = (np.ptp(last) - np.ptp(first)) * (middle.max() <= 12)
     year_first = _ORDERS if lead > 6 else ("mdy",) if lead > 0 else ()
 

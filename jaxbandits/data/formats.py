@@ -163,9 +163,10 @@ def _delimited(db: duckdb.DuckDBPyConnection, path: Path, fit: Fit) -> Grid:
 
         if not (dialect := clevercsv.Detector().detect(sample.translate(_NO_QUOTES), marks)):
             raise InputError("has no evident separator: save it with every cell in quotes")
-        separator, quote, escape = dialect.delimiter, dialect.quotechar, dialect.escapechar
+        separator, quote = dialect.delimiter or "", dialect.quotechar or ""
+        escape = dialect.escapechar or quote
     form = f"text with {_SEPARATORS[separator]}" if separator else "text"
-    return _csv(db, form, path, separator or "\x1f", quote, quote and (escape or quote))
+    return _csv(db, form, path, separator or "\x1f", quote, quote and escape)
 
 
 def _csv(db: duckdb.DuckDBPyConnection, form: str, path: Path, *dialect: str) -> Grid:
@@ -187,7 +188,7 @@ def _workbook(db: duckdb.DuckDBPyConnection, path: Path, copy: Path, fit: Fit) -
     def filled(name: str) -> list[list]:
         """The rows of a sheet. A cell that is merged down counts in each of its rows."""
         sheet = book.get_sheet_by_name(name, load_merged_cells=may_merge)
-        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        rows: list[list] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         for (top, left), (end, _) in sheet.merged_cell_ranges if may_merge else ():
             for row in rows[top + 1 : end + 1] if rows and left < len(rows[0]) else ():
                 row[left] = rows[top][left] if any(row) else ""

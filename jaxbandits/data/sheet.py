@@ -98,7 +98,7 @@ class Sheet(Cells):
         """Leaves out the rows that are empty in these columns, unless all are."""
         if 0 < np.isnan(self.any_numbers(columns)).all(axis=1).mean() < 1:
             rows = self._matches(columns, MISSING).reshape(self.size, -1).all(axis=1)
-            self.drop(rows, "with no values")
+            self.drop(np.asarray(rows), "with no values")
 
     def take_failures(self, column: int) -> np.ndarray:
         """Marks the cells that say that a pull failed, and empties them."""

@@ -200,7 +200,9 @@ class _Lines:
                 found += [(closeness(own / rows, due, np.ones(1)), 2.5 * spread)]
             # Every column counts as if it missed like the worst, or many loose hits would add up.
             worst = np.min([hit for hit, _ in found], axis=0)[filled].max()
-            chances = [np.where(hit > worst, 1, np.fmin(worst * digit / of, 1)) for hit, of in found]
+            chances = [
+                np.where(hit > worst, 1, np.fmin(worst * digit / of, 1)) for hit, of in found
+            ]
         return np.inf if np.isinf(worst) else float(np.min(chances, axis=0)[filled].prod())
 
 
