@@ -148,14 +148,15 @@ def _copy_as_utf8(path: Path, copy: Path) -> str:
 
 def _delimited(db: duckdb.DuckDBPyConnection, path: Path, fit: Fit) -> Grid:
     with path.open(encoding="utf-8") as file:
-        top = list(itertools.islice(file, TOP_ROWS))
-        blocks = iter(lambda: file.read(_SAMPLE) + file.readline(), "")
-        quoted = (s for b in blocks if '"' in b for s in io.StringIO(b) if '"' in s)
-        lines = [*top, *itertools.islice(quoted, 4 * TOP_ROWS)]
-    # Whole lines, and few of a wide table: detection is slow.
-    sample = "".join(io.StringIO("".join(lines)).readlines(_SAMPLE))
+        start = file.readlines(_SAMPLE) or [""]
+        top, more = start[:TOP_ROWS], iter(lambda: file.read(_SAMPLE) + file.readline(), "")
+        # The first quote may lie anywhere, so the sample goes on with the lines that have one.
+        blocks = (block for block in itertools.chain(start[TOP_ROWS:], more) if '"' in block)
+        quoted = (line for block in blocks for line in io.StringIO(block) if '"' in line)
+        count = min(4 * TOP_ROWS, 4 * len(start))  # Fewer, if lines are long.
+        sample = "".join([*top, *itertools.islice(quoted, count)])
     # A mark that first comes below the header separates nothing, as in a list of names.
-    header = max((fit(re.split('[,;\t|"]', s)), row) for row, s in enumerate(top or [""]))[1]
+    header = max((fit(re.split('[,;\t|"]', s)), row) for row, s in enumerate(top))[1]
     marks = [mark for mark in _SEPARATORS if mark in "".join(top[: header + 1])]
     separator, quote, escape = "".join(marks), "", ""
     if len(marks) > 1 or '"' in sample:  # The import alone outlasts a small file.

@@ -182,6 +182,11 @@ def test_a_quote_that_swallows_rows_is_refused(read):
     assert table.names.tolist() == ["a\nb", "c"]
 
 
+def test_the_first_quote_may_lie_far_down(read):
+    rows = "".join(f"{i:04}{'x' * 2000},1,9\n" for i in range(80))
+    assert read(f'item,clicks,views\n{rows}"z, z",1,9\n', COUNTS).names[-1] == "z, z"
+
+
 def test_a_key_in_two_spellings_hides_no_reward(tmp_path):
     (tmp_path / "t.jsonl").write_text('{"arm": "a", "reward": 1}\n{"arm": "b", "Reward": 0}\n')
     with pytest.raises(InputError, match="spells a key in two ways"):
