@@ -34,7 +34,7 @@ _NOISE, _HORIZON = 0.1, 5000
 def _play(
     workspace: Workspace, study: Study, names: list[str], learner: Learner | None = None
 ) -> dict[str, Results]:
-    horizon, runs = (500, 16) if workspace.size == "quick" else (_HORIZON, 500)
+    horizon, runs = workspace.sized(quick=(500, 16), reduced=(_HORIZON, 128), paper=(_HORIZON, 500))
     return workspace.compare(study, names, horizon=horizon, runs=runs, learner=learner)
 
 
@@ -128,7 +128,7 @@ def run_coverage(workspace: Workspace) -> Report:
     studies = _studies(workspace) | {
         "Mixture Beta-Bernoulli": study_of_problem("mixture_beta", seed=workspace.seed)
     }
-    tasks = 16 if workspace.size == "quick" else 504
+    tasks = workspace.sized(quick=16, reduced=128, paper=504)
     figure, (panel,) = plotting.panels()
     rows, rounds = [], (0, 20, 200)
     for title, study in studies.items():
