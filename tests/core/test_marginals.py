@@ -106,3 +106,10 @@ def test_the_shortcut_past_weak_arms_picks_the_highest_index():
 
     chosen, highest = jax.vmap(both)(random.integers(0, 30, (300, 8)), random.normal(size=(300, 8)))
     assert_allclose(chosen, highest, atol=2e-3)
+
+
+def test_gaussian_tails_hold_their_relative_precision_far_out():
+    levels = np.linspace(-12, 12, 97)
+    probability, excess = jb.GaussianMarginals.single(jnp.zeros(97), 1.0).tail(jnp.asarray(levels))
+    assert_allclose(probability, stats.norm.sf(levels), rtol=2e-5)
+    assert_allclose(excess, stats.norm.pdf(levels) - levels * stats.norm.sf(levels), rtol=2e-5)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import jaxbandits as jb
+from jaxbandits.core.likelihoods.exact import ExactTrials
 from jaxbandits.priors.completion import completed_linearly
 
 KEY = jax.random.key(0)
@@ -57,6 +58,7 @@ def dense_posterior(prior, count, mean):
 def test_the_posterior_is_that_of_the_dense_formulas(prior, is_followed):
     arms, rewards = np.array([0, 2, 2, 4, 0, 2]), np.array([-0.5, -2.0, -1.6, 0.3, -0.9, -2.2])
     count, total = np.bincount(arms), np.bincount(arms, rewards)
+    prior = prior.replace(ceiling=jnp.full(5, 99.0), reach=jnp.ones(5))
 
     @jax.jit
     def judged():
@@ -71,6 +73,37 @@ def test_the_posterior_is_that_of_the_dense_formulas(prior, is_followed):
     assert_allclose(marginals.mean, expected, atol=1e-4)
     assert_allclose(marginals.variance, variance, rtol=1e-3)
     assert_allclose(support, evidence - rival.sum(), atol=1e-3)
+
+
+def test_a_new_arm_stays_under_its_ceiling_in_draws_and_marginals_alike(prior, assert_mean):
+    state = prior.condition(ARMS, jb.Evidence.of([9, 0, 0, 0, 0], [9, 0, 0, 0, 0]))
+    free, capped = (prior.replace(ceiling=jnp.full(5, top)) for top in (99.0, 1.0))
+    chances = jax.jit(lambda prior: prior.marginals(state).tail(jnp.float32(1.5))[0][1:])
+    assert np.all(chances(capped) < chances(free) / 10)
+    marginals, draws = jax.jit(lambda: (capped.marginals(state), capped.draw(KEY, state, 4000)))()
+    assert_mean(draws, marginals.mean)
+    assert_mean((draws - marginals.mean) ** 2, marginals.variance)
+
+
+def test_reach_follows_the_skew_of_an_arms_own_surprises():
+    random = np.random.default_rng(0)
+    own = random.normal(size=(2000, 12))
+    own[:, :2] = random.exponential(size=(2000, 2)) * [1, -1]
+    tasks = jb.TaskHistory.of(3 * random.normal(size=(2000, 1)) + own)
+    up, down, *even = jb.fit_neighbours(tasks, NOISE).reach.tolist()
+    assert down < 0.9 * min(even) < 1.1 * max(even) < up
+    assert_allclose(even, 1, atol=0.1)
+
+
+def test_a_search_tries_what_beat_a_good_arm_before_and_not_what_only_varies():
+    random = np.random.default_rng(0)
+    fails = -5.0 * random.exponential(size=400) ** 2
+    means = np.column_stack([np.zeros(400), fails - 0.01, random.normal(-0.2, 0.2, 400)])
+    search = jb.Search(
+        jb.fit_neighbours(jb.TaskHistory.of(means), 1e-4).assuming(ExactTrials(1e-4))
+    )
+    state = search.update(search.init(jb.Arms.plain(3)), 0, 0.0)
+    assert jax.jit(search.choose)(KEY, state) == 2
 
 
 def test_many_tasks_become_few_centres_with_their_weights():

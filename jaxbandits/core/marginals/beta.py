@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import logit
-from jax.scipy.stats import norm
 
 from jaxbandits.core.marginals.base import Marginals, log_total
 from jaxbandits.core.marginals.gaussian import normal_tail
@@ -76,11 +75,11 @@ class BetaMarginals(Marginals):
         skew = (q**2 * _log1p_remainder(gap / p) - p**2 * _log1p_remainder(-gap / q)) / (p * q)
         stretch = jnp.sqrt(jnp.maximum(1 - 2 * gap * skew, 1e-12))
         root = gap / scale * stretch
-        far_side, density = normal_tail(jnp.abs(root)), norm.pdf(root)
+        density, far_side, excess = normal_tail(jnp.abs(root))
         correction = density * 2 * scale * skew / (stretch * (1 + stretch))
         probability = jnp.clip(jnp.where(root > 0, far_side, 1 - far_side) - correction, 0, 1)
         stirling = _stirling(strength) / (_stirling(self.alpha) * _stirling(self.beta))
-        beyond = stirling * scale / stretch * (density - jnp.abs(root) * far_side)
+        beyond = stirling * scale / stretch * excess
         # The expansion does not know that rates end at 1.
         beyond = jnp.where(root > 0, jnp.minimum(beyond, probability * room), beyond)
         inside = ~is_below & (room > 0)

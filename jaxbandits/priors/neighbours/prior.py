@@ -53,14 +53,15 @@ class Neighbours(FactorMixture):
         return 1.0  # Its wide components already make the index explore.
 
     def before_rewards(self, arms: Arms) -> Factors:
-        kept, log_weights, usual = self.kept[:, None, None], self.log_weights, 0.0
+        means, log_weights = self.kept[:, None, None] * self.centres, self.log_weights
         if self.hints is not None and arms.about is not None:
             log_weights = self.hints.reweighted(
-                arms.about, kept * self.centres, log_weights, self.loadings, self.residual_std
+                arms.about, means, log_weights, self.loadings, self.residual_std
             )
-            usual = _weighted(jax.nn.softmax(log_weights[0]), self.centres)
-        mean = self.loc + kept * self.centres + (1 - kept) * usual
-        return super().before_rewards(arms).replace(mean=mean, log_evidence=log_weights)
+            # A wide width hardly heeds the features by its weights, so it follows the narrowest.
+            averages = _weighted(jax.nn.softmax(log_weights), means)[:, None]
+            means += averages[0] - averages
+        return super().before_rewards(arms).replace(mean=self.loc + means, log_evidence=log_weights)
 
     def _halves(self, state: State) -> tuple[jax.Array, GaussianMarginals, GaussianMarginals]:
         """Each width's average `[S, K]`, and Gaussians `[2, S, K]` for its parts above and below.
