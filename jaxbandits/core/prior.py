@@ -110,6 +110,19 @@ class Prior(Node):
         return getattr(type(self), method) is not getattr(Prior, method)
 
 
+class Wrapper(Prior):
+    """Base of the priors that are built on another, and assume its rewards."""
+
+    prior: Prior
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.prior.likelihood
+
+    def assuming(self, likelihood: Likelihood) -> Self:
+        return self.replace(prior=self.prior.assuming(likelihood))
+
+
 class BinaryPrior(Prior):
     """Base of the priors that only suit rewards of 0 or 1."""
 

@@ -1,7 +1,5 @@
 """The plain way to handle contexts: treat each as its own bandit."""
 
-from typing import Self
-
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -9,24 +7,15 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.evidence import Evidence
-from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.policy import Arms, State
-from jaxbandits.core.prior import Method, Prior
+from jaxbandits.core.prior import Method, Wrapper
 
 
-class PerContext(Prior):
+class PerContext(Wrapper):
     """A separate copy of `prior`'s posterior in each context: nothing learned is shared."""
 
-    prior: Prior
     num_contexts: int = struct.field(pytree_node=False)
-
-    @property
-    def likelihood(self) -> Likelihood:
-        return self.prior.likelihood
-
-    def assuming(self, likelihood: Likelihood) -> Self:
-        return self.replace(prior=self.prior.assuming(likelihood))
 
     def provides(self, method: Method) -> bool:
         return method == "update_cache" or self.prior.provides(method)

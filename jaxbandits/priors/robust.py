@@ -11,10 +11,9 @@ from jax.typing import ArrayLike
 from jaxbandits.core import draws
 from jaxbandits.core.evidence import Evidence, Seen
 from jaxbandits.core.history import TaskHistory
-from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.marginals.base import Marginals
 from jaxbandits.core.policy import Arms, State
-from jaxbandits.core.prior import JudgedPrior, Method, Prior
+from jaxbandits.core.prior import JudgedPrior, Method, Wrapper
 from jaxbandits.priors.gaussian.diagonal import GaussianPrior
 from jaxbandits.priors.ranges import upper_ends
 
@@ -33,7 +32,7 @@ class _Reading(NamedTuple):
     is_changed: jax.Array
 
 
-class Robust(Prior):
+class Robust(Wrapper):
     """`prior`, unless the rewards say otherwise. Enough of them always overrule it.
 
     - An arm that is clearly above its `ceiling`, or far below all means, has changed. It follows
@@ -81,13 +80,6 @@ class Robust(Prior):
         std = means.std(axis=0)
         spread = std if means.std() else std + float(prior.noise_std)
         return cls.of(prior, means.mean(axis=0), spread, np.float32(upper_ends(means) + std))
-
-    @property
-    def likelihood(self) -> Likelihood:
-        return self.prior.likelihood
-
-    def assuming(self, likelihood: Likelihood) -> Self:
-        return self.replace(prior=self.prior.assuming(likelihood))
 
     def provides(self, method: Method) -> bool:
         return self.prior.provides(method)

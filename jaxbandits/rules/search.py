@@ -22,11 +22,13 @@ def trial_gains(prior: Prior, state: State, trials: ArrayLike = 1) -> jax.Array:
     """By how much so many `trials` of each arm `[K]` are expected to raise the kept arm's mean.
 
     It is the knowledge gradient (Frazier et al., 2008) among the arms tried. For exact trials that
-    is the expected improvement.
+    is the prior's expected `improvement`.
     """
     marginals = prior.marginals(state)
     mean, variance = marginals.mean, marginals.variance
     kept = kept_arm_scores(mean, state)
+    if isinstance(prior.likelihood, ExactTrials):
+        return jnp.where(state.evidence.count > 0, 0, prior.improvement(state, kept.max()))
     is_leader = jnp.arange(state.arms.size) == kept.argmax()
     second, any_other = (
         jnp.where(is_leader | ~state.arms.available, -jnp.inf, values).max()
@@ -45,8 +47,6 @@ def trial_gains(prior: Prior, state: State, trials: ArrayLike = 1) -> jax.Array:
 class Search(Rule):
     """Starts with the arm expected to be best, and goes on with the highest `trial_gains`.
 
-    With exact trials, it asks the prior for each new arm's `improvement` instead.
-
     Attributes:
         horizon: The trials expected in all, if known.
     """
@@ -55,15 +55,13 @@ class Search(Rule):
     needs = ("marginals",)
 
     def scores(self, key: jax.Array, state: State) -> jax.Array:
-        mean, has_begun = self.prior.mean(state), state.evidence.count.any()
+        trials = jnp.maximum(_LOOKAHEAD * rounds_left(state, self.horizon), 1)
+        mean, gains = self.prior.mean(state), trial_gains(self.prior, state, trials)
+        scores = jnp.where(state.evidence.count.any(), gains, mean)
         if not isinstance(self.likelihood, ExactTrials):
-            trials = jnp.maximum(_LOOKAHEAD * rounds_left(state, self.horizon), 1)
-            gains = trial_gains(self.prior, state, trials)
-            return self.unless_stale(key, state, jnp.where(has_begun, gains, mean))
-        gains = self.prior.improvement(state, kept_arm_scores(mean, state).max())
+            return self.unless_stale(key, state, scores)
         is_new = state.arms.available & (state.started == 0)
-        scores = jnp.where(is_new, jnp.where(has_begun, gains, mean), -jnp.inf)
-        return jnp.where(is_new.any(), scores, mean)
+        return jnp.where(is_new.any(), jnp.where(is_new, scores, -jnp.inf), mean)
 
     def estimates(self, key: jax.Array, state: State) -> jax.Array:
         return kept_arm_scores(self.prior.mean(state), state)

@@ -97,6 +97,6 @@ def test_kappa_falls_where_the_usual_one_clearly_explores_too_much(tmp_path):
     jb.save_model(tmp_path / "prior", model)
     assert (
         jb.load_model(tmp_path / "prior").description()[0]
-        == "The prior is neighbours, with kappa 0.25."
+        == "The prior is neighbours, with kappa 0.4."
     )
     assert model.examples is None

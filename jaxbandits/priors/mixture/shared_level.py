@@ -1,6 +1,6 @@
 """Items that may be variants of one test, and then share a level."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,9 @@ from jax.typing import ArrayLike
 from jaxbandits.core import draws
 from jaxbandits.core.evidence import Seen
 from jaxbandits.core.history import ItemHistory
-from jaxbandits.core.likelihoods.base import Likelihood
 from jaxbandits.core.marginals.base import Marginals, log_total
 from jaxbandits.core.policy import State
-from jaxbandits.core.prior import Prior
+from jaxbandits.core.prior import Prior, Wrapper
 from jaxbandits.core.sampling import sample_one_hot
 from jaxbandits.priors.mixture.prior import MixturePrior
 
@@ -28,7 +27,7 @@ class _Cache(NamedTuple):
     fits: jax.Array
 
 
-class SharedLevel(Prior):
+class SharedLevel(Wrapper):
     """With probability `kinship` the items are one test, whose level is one of a grid.
 
     An item then lies near that level, unless it is one of the `outsiders`. These, and all items if
@@ -52,13 +51,6 @@ class SharedLevel(Prior):
     kappa: float | jax.Array = 0.5
     kinship: float | jax.Array = 0.8
     outsiders: float | jax.Array = 0.05
-
-    @property
-    def likelihood(self) -> Likelihood:
-        return self.prior.likelihood
-
-    def assuming(self, likelihood: Likelihood) -> Self:
-        return self.replace(prior=self.prior.assuming(likelihood))
 
     def build_cache(self, state: State) -> _Cache:
         own = self.prior.before_rewards(state.arms.features)
