@@ -89,7 +89,7 @@ def _beliefs(
     tails = jnp.array([1 - level, 1 + level]) / 2
     if prior.provides("marginals"):
         marginals = prior.marginals(state)
-        mean, ends = marginals.mean, jax.vmap(marginals.quantile)(tails)
+        mean, ends = marginals.mean, jax.vmap(marginals.quantile)(tails)  # type: ignore[arg-type]
     else:
         mean, ends = samples.mean(axis=0), jnp.quantile(samples, tails, axis=0)
     columns = [mean, *ends, *choice, kept_arm_scores(mean, state)]

@@ -9,7 +9,7 @@ import hashlib
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import flax
 import jax
@@ -18,7 +18,6 @@ import numpy as np
 from jaxbandits.core.errors import InputError
 from jaxbandits.storage.atomic import write_files
 
-P = ParamSpec("P")
 T = TypeVar("T")
 _folder: Path | None = None
 
@@ -34,7 +33,7 @@ def kept_in(folder: Path | None) -> Iterator[None]:
         _folder = before
 
 
-def program(function: Callable[P, T], static: Sequence[int] = ()) -> Callable[P, T]:
+def program(function: Callable[..., T], static: Sequence[int] = ()) -> Callable[..., T]:
     """`jax.jit`, for positional arguments of which those at the positions `static` are static."""
     jitted, loaded = jax.jit(function, static_argnums=static), dict[Path, Callable[..., T]]()
 
@@ -59,7 +58,7 @@ def program(function: Callable[P, T], static: Sequence[int] = ()) -> Callable[P,
             loaded[path] = _restored(_read_or_write(path, lambda: _traced(flat, leaves)))
         return loaded[path](*leaves)
 
-    return call  # type: ignore[return-value]
+    return call
 
 
 def _traced(function: Callable[..., object], leaves: list[Any]) -> bytes:

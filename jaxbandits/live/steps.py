@@ -152,9 +152,10 @@ class _Solved(Rule):
 
 def _solver(rule: Gittins, turn: Turn, state: State) -> Callable[[ArrayLike, jax.Array], jax.Array]:
     """The `leading_index` so many pulls later, given the last one."""
-    marginals = rule.prior.marginals(state)
+    marginals, kappa = rule.prior.marginals(state), rule.kappa
+    assert kappa is not None
     return lambda later, last: leading_index(
-        marginals, rule.kappa * turn.left(state, later), turn.available, last
+        marginals, kappa * turn.left(state, later), turn.available, last
     )
 
 
