@@ -61,19 +61,20 @@ class Marginals(Node):
         """The average and the standard deviation of some means, carried over to that scale."""
         return loc, std
 
-    def _average(self, values: jax.Array) -> jax.Array:
+    def average(self, values: jax.Array) -> jax.Array:
+        """Of the components' `values` `[M, ...]`, by their weights."""
         return _fold(jnp.add, jnp.exp(self.log_weights) * values)
 
     @property
     def mean(self) -> jax.Array:
         """`[...]`."""
-        return self._average(self.component_moments()[0])
+        return self.average(self.component_moments()[0])
 
     @property
     def variance(self) -> jax.Array:
         """`[...]`."""
         means, variances = self.component_moments()
-        return self._average(variances + (means - self.mean) ** 2)
+        return self.average(variances + (means - self.mean) ** 2)
 
     def of_arm(self, arm: ArrayLike) -> Self:
         """One arm's mixture, `[M]`."""
@@ -82,7 +83,7 @@ class Marginals(Node):
     def tail(self, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         """(P(m > level), E[max(m - level, 0)]), both `[...]`."""
         probability, excess = self.component_tails(level)
-        return self._average(probability), self._average(excess)
+        return self.average(probability), self.average(excess)
 
     def quantile(self, probability: float) -> jax.Array:
         """`[...]`, by bisection within the bounds of Cantelli's inequality."""

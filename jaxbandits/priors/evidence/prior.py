@@ -124,25 +124,21 @@ class EvidenceDiffusionPrior(JudgedPrior):
         """
         marginals, fits = self.denoise(self.read(evidence), evidence, slice(None), _MARGIN)
         above = marginals.component_tails(jnp.asarray(self.par - 2 * self.blur))[0]
-        expected = jnp.sum(jnp.exp(marginals.log_weights) * above)
-        return (
-            marginals,
-            fits,
-            above * jnp.maximum(1 - expected, 0) / (expected + _BELOW_PAR_WEIGHT),
-        )
+        expected = marginals.average(above).sum()
+        missing = jnp.maximum(1 - expected, 0) / (expected + _BELOW_PAR_WEIGHT)
+        return marginals, fits, above * missing
 
     def judged(self, state: State, rival: Marginals) -> tuple[Marginals, jax.Array]:
-        seen = state.evidence.seen
-        gains = self._posterior(state.evidence)[1] - self.likelihood.posterior(rival, seen)[1]
+        seen, (marginals, fits, boost) = state.evidence.seen, self._posterior(state.evidence)
+        gains = fits - self.likelihood.posterior(rival, seen)[1]
         # A factor already knows the other arms, so this is a leave-one-out likelihood. A few arms
         # that merely agree vouch for each other in it, hence the limit.
         limit = _MOST_SUPPORT_PER_ARM * jnp.sum(seen.count > 0)
-        return self.marginals(state), jnp.minimum(gains.sum(), limit)
+        return _boosted(marginals, boost), jnp.minimum(gains.sum(), limit)
 
     def marginals(self, state: State) -> Marginals:
         marginals, _, boost = self._posterior(state.evidence)
-        chances = jnp.sum(jnp.exp(marginals.log_weights) * boost, axis=0)
-        return marginals.replace(log_weights=marginals.log_weights + jnp.log1p(boost - chances))
+        return _boosted(marginals, boost)
 
     def mean(self, state: State) -> jax.Array:
         return self.marginals(state).mean
@@ -186,6 +182,11 @@ class EvidenceDiffusionPrior(JudgedPrior):
         for block in large:
             known, _ = reveal(known, block)
         return known[1]
+
+
+def _boosted(marginals: Marginals, boost: jax.Array) -> Marginals:
+    change = jnp.log(1 + boost - marginals.average(boost))
+    return marginals.replace(log_weights=marginals.log_weights + change)
 
 
 class _Block(NamedTuple):
