@@ -11,6 +11,8 @@ from jaxbandits.evaluation.estimates import estimate
 from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.reports import Row
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
+from jaxbandits.priors.psar.beta_nn import fit_neural_beta_prior
+from jaxbandits.priors.psar.prior import AutoregressivePrior
 from jaxbandits.problems.autoregressive_paper import LinearBeta
 from jaxbandits.reproduction import uncertainty
 from jaxbandits.reproduction.workspace import Workspace
@@ -136,7 +138,9 @@ def _theory_rows(
 
 def figure9(workspace: Workspace) -> Report:
     """Empirical Bayes (E.3): the generated prior of 100 fresh items against the true one."""
-    prior = workspace.prior("psar_beta_nn", _study(workspace, "linear_beta"))
+    data = workspace.key("train"), _study(workspace, "linear_beta").history
+    fitted, _ = workspace.piece("beta_nn", fit_neural_beta_prior, *data, width=100)
+    prior = AutoregressivePrior(fitted.params, fitted.network)
     features = jax.random.uniform(workspace.key("items"), (100, 1))
     count = workspace.sized(quick=500, reduced=10_000, paper=10_000)
     draws = workspace.piece(

@@ -1,5 +1,6 @@
-"""The defaults against both papers' methods, on their problems and on Upworthy."""
+"""The defaults against each paper's best setting, on their problems and on Upworthy."""
 
+from functools import partial
 from pathlib import Path
 
 from jaxbandits.core.errors import InputError
@@ -8,35 +9,36 @@ from jaxbandits.evaluation import plotting
 from jaxbandits.evaluation.estimates import paired_difference
 from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
-from jaxbandits.reproduction.diffusion_paper import TITLES
+from jaxbandits.reproduction.diffusion_paper import TITLES, at_each_noise, figure1_size
 from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.simulation.results import Results
 from jaxbandits.workflow.built_in import study_of_problem
 from jaxbandits.workflow.table_study import study_of_table
 
 _NEW = ["gittins", "thompson", "gittins_simple"]
+_Played = dict[str, Results]
+_Sides = tuple[_Played, _Played]
+"""Ours with any plain baseline, and a paper's settings."""
 
 
 def headline(workspace: Workspace) -> Report:
     """`workspace.data` is the folder of upworthy.csv, if that is at hand."""
     quick = workspace.size == "quick"
-    played = {"Mixture Beta-Bernoulli": (_mixture_beta(workspace), "beta_nn" if quick else "psar")}
-    if not quick:
-        played = {
-            TITLES[name]: (_synthetic_tasks(workspace, name), "diffts") for name in reversed(TITLES)
-        } | played
+    problems = [] if quick else reversed(TITLES)
+    played = {TITLES[name]: _synthetic_tasks(workspace, name) for name in problems}
+    played["Mixture Beta-Bernoulli"] = _mixture_beta(workspace)
     if workspace.data is not None and not quick:
         if not workspace.data.is_dir():
             raise InputError("`data` must be the folder that holds upworthy.csv")
-        played["Upworthy, with text"] = (
-            _upworthy(workspace, workspace.data / "upworthy.csv"),
-            "beta_nn",
-        )
+        played["Upworthy, with text"] = _upworthy(workspace, workspace.data / "upworthy.csv")
 
     columns = min(len(played), 4)
     figure, axes = plotting.panels(-(-len(played) // columns), columns, size=(4.6, 4.0))
     rows, curves = [], []
-    for panel, (title, (results, rival)) in zip(axes, played.items(), strict=False):
+    for panel, (title, (ours, theirs)) in zip(axes, played.items(), strict=False):
+        # Picked on the reported runs, which can only favour the paper.
+        _, rival = min((runs.regret[:, -1].mean(), name) for name, runs in theirs.items())
+        results = ours | theirs
         plotting.plot_regret(panel, results, title, legend_columns=2)
         curves += curve_rows(results, every=10, problem=title)
         for row in summary_rows(results, problem=title):
@@ -53,22 +55,32 @@ def headline(workspace: Workspace) -> Report:
     return Report.of("headline", figure, rows, curves=curves)
 
 
-def _synthetic_tasks(workspace: Workspace, name: str) -> dict[str, Results]:
-    study = study_of_problem(name, seed=workspace.seed)
-    return workspace.compare(study, [*_NEW, "diffts"], horizon=5000, runs=500)
+def _synthetic_tasks(workspace: Workspace, name: str) -> _Sides:
+    study, (horizon, figure1_runs) = (
+        study_of_problem(name, seed=workspace.seed),
+        figure1_size(workspace),
+    )
+    # The U-Net plays the first of the tasks: Figure 1 shares these costly pieces.
+    theirs = {
+        f"{policy}, noise {assumed}": results[policy]
+        for policy, runs in (("diffts", 500), ("diffts_unet", figure1_runs))
+        for assumed, results in at_each_noise(workspace, name, [policy], horizon, runs).items()
+    }
+    return workspace.compare(study, _NEW, horizon=horizon, runs=500), theirs
 
 
-def _mixture_beta(workspace: Workspace) -> dict[str, Results]:
+def _mixture_beta(workspace: Workspace) -> _Sides:
     study = study_of_problem("mixture_beta", seed=workspace.seed)
+    play = partial(workspace.compare, study, horizon=500)
     runs = workspace.sized(quick=500, reduced=5000, paper=5000)
-    results = workspace.compare(study, [*_NEW, "beta_nn", "beta_ts"], horizon=500, runs=runs)
+    theirs = play(["beta_nn"], runs=runs)
     if workspace.size != "quick":
-        results |= workspace.compare(
-            study, ["psar"], horizon=500, runs=500 if workspace.size == "reduced" else runs
-        )
-    return results
+        theirs |= play(["psar", "psar_full"], runs=500 if workspace.size == "reduced" else runs)
+    return play([*_NEW, "beta_ts"], runs=runs), theirs
 
 
-def _upworthy(workspace: Workspace, path: Path) -> dict[str, Results]:
+def _upworthy(workspace: Workspace, path: Path) -> _Sides:
+    """Clicks are too rare here for generation."""
     study = study_of_table(read_upworthy(path), seed=workspace.seed, progress=workspace.progress)
-    return workspace.compare(study, [*_NEW, "beta_nn", "beta_ts"], horizon=10_000, runs=500)
+    play = partial(workspace.compare, study, horizon=10_000, runs=500)
+    return play([*_NEW, "beta_ts"]), play(["beta_nn"])

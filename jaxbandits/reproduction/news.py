@@ -13,6 +13,7 @@ from jaxbandits.core.prior import Prior
 from jaxbandits.core.sampling import host_generator
 from jaxbandits.data.item_table import ItemTable
 from jaxbandits.data.mind import read_mind, recentre_rates
+from jaxbandits.data.splits import held_out_rows
 from jaxbandits.data.upworthy import read_upworthy
 from jaxbandits.evaluation import diagnostics, plotting
 from jaxbandits.evaluation.estimates import estimate
@@ -20,6 +21,7 @@ from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.reports import Row
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
 from jaxbandits.problems.base import Problem
+from jaxbandits.problems.held_out import HeldOutItems
 from jaxbandits.reproduction import uncertainty
 from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.rules.predictive import SquareCB
@@ -54,6 +56,21 @@ def _read(path: Path | None) -> _Articles:
     return _Articles("MIND", "category", table)
 
 
+def _study(workspace: Workspace, drawn: ItemTable, rates: np.ndarray) -> Study:
+    """Learns from the `drawn` outcomes, and is played and judged at their long-run `rates`."""
+    past, held_out = held_out_rows(drawn, fraction=0.2, seed=workspace.seed)
+    made = study_of_table(
+        drawn, seed=workspace.seed, split=(past, held_out), progress=workspace.progress
+    )
+    assert isinstance(made.problem, HeldOutItems)
+    items = made.problem.items
+    return dataclasses.replace(
+        made,
+        history=made.history.replace(reserves_validation=True),
+        problem=made.problem.replace(items=items.replace(successes=items.trials * rates[held_out])),
+    )
+
+
 class _News:
     """The same split of the same articles, seen with their text and without it."""
 
@@ -63,21 +80,19 @@ class _News:
         rows = np.argsort(table.fingerprints)[
             : workspace.sized(quick=_QUICK_ARTICLES, reduced=None, paper=None)
         ]
-        # Step 3 moves the rates, so outcomes are drawn afresh at the moved rates.
         rates, trials = recentre_rates(table.means)[rows], table.trials[rows]
+        # Step 3 moves the rates, so outcomes are drawn afresh at the moved rates.
         successes = host_generator(workspace.key("outcomes")).binomial(
             trials.astype(np.int64), rates
         )
         assert table.text is not None
 
         def study(text: np.ndarray | None, features: dict[str, np.ndarray]) -> Study:
+            numbers = np.arange(len(rows)).astype(str)
             drawn = ItemTable.from_arrays(
-                successes, trials, features, text, table.names[rows], table.group[rows]
+                successes, trials, features, text, numbers, table.group[rows]
             )
-            made = study_of_table(
-                drawn, seed=workspace.seed, test_fraction=0.2, progress=workspace.progress
-            )
-            return dataclasses.replace(made, history=made.history.replace(reserves_validation=True))
+            return _study(workspace, drawn, rates[drawn.names.astype(int)])
 
         features = {name: column[rows] for name, column in table.features.items()}
         self.studies = {"text": study(table.text[rows], {}), self.plain: study(None, features)}

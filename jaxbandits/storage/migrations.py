@@ -50,6 +50,8 @@ def _from_version_1(node: Fields) -> Fields:
             fields["likelihood"] = _likelihood(noise_std is None, noise_std)
         case {"type": "MixtureNetwork", "fields": fields}:
             del fields["binary"]
+        case {"type": "UNetDenoiser", "fields": fields}:
+            fields["rectified"] = True
     return node
 
 

@@ -106,6 +106,14 @@ def test_calibration_finds_the_error_of_a_known_denoiser():
     assert_allclose(tau, expected, rtol=5 / np.sqrt(2 * 20_000))
 
 
+def test_the_unet_has_only_the_papers_gates_between_its_dense_layers():
+    def operations(network):
+        return str(jax.make_jaxpr(network.init_with_output)(jax.random.key(0), jnp.ones(3), 1))
+
+    assert "relu" not in operations(jb.UNetDenoiser())
+    assert "relu" in operations(jb.UNetDenoiser(rectified=True))
+
+
 @pytest.fixture(scope="module", params=["clean", "noise"])
 def prior(request, two_kinds):
     options = {

@@ -42,7 +42,7 @@ def denoise(weights: Params, noisy: torch.Tensor, level: torch.Tensor) -> torch.
     angles = level * _FREQUENCIES
     waves = torch.cat([angles.sin(), angles.cos()], dim=1)
     embedding = functional.silu(_dense(weights["LevelEmbedding_0"]["Dense_0"], waves))
-    hidden = _dense(weights["Dense_0"], noisy).relu().reshape(len(noisy), _CHANNELS, -1)
+    hidden = _dense(weights["Dense_0"], noisy).reshape(len(noisy), _CHANNELS, -1)
     skips = 0
     for block in range(_BLOCKS):
         shifted = hidden + _dense(weights[f"Dense_{block + 1}"], embedding)[..., None]
@@ -52,7 +52,7 @@ def denoise(weights: Params, noisy: torch.Tensor, level: torch.Tensor) -> torch.
         gated = gate.sigmoid() * content.tanh()
         residual, skip = _convolve(weights[f"ChannelConv_{2 * block + 1}"], gated).chunk(2, 1)
         hidden, skips = (hidden + residual) / 2**0.5, skips + skip
-    hidden = _convolve(weights[f"ChannelConv_{2 * _BLOCKS}"], skips / _BLOCKS**0.5).relu()
+    hidden = _convolve(weights[f"ChannelConv_{2 * _BLOCKS}"], skips / _BLOCKS**0.5)
     return _dense(weights[f"Dense_{_BLOCKS + 1}"], hidden.flatten(1))
 
 

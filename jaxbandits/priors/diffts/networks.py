@@ -79,16 +79,24 @@ class UNetDenoiser(nn.Module):
 
     A dense layer to `channels` x `length`, gated residual blocks of dilated convolutions with
     the level's embedding added, and a dense layer from their summed skips back to the arms.
+
+    Attributes:
+        channels: Of each block.
+        length: Of each channel.
+        blocks: Each has twice the dilation of the one before.
+        rectified: Puts a ReLU after the first layer and before the last, as files of format 1 have.
     """
 
     channels: int = 6
     length: int = 128
     blocks: int = 5
+    rectified: bool = False
 
     @nn.compact
     def __call__(self, noisy: jax.Array, level: jax.Array) -> jax.Array:
         embedding = LevelEmbedding(64)(level)
-        hidden = nn.relu(nn.Dense(self.channels * self.length)(noisy)).reshape(self.channels, -1)
+        at_ends = nn.relu if self.rectified else jnp.asarray
+        hidden = at_ends(nn.Dense(self.channels * self.length)(noisy)).reshape(self.channels, -1)
         skips = jnp.zeros_like(hidden)
         for block in range(self.blocks):
             shifted = hidden + nn.Dense(self.channels)(embedding)[:, None]
@@ -100,5 +108,5 @@ class UNetDenoiser(nn.Module):
             mixed = ChannelConv(2 * self.channels, use_bias=False)(gated)
             residual, skip = mixed[: self.channels], mixed[self.channels :]
             hidden, skips = (hidden + residual) / 2**0.5, skips + skip
-        hidden = nn.relu(ChannelConv(self.channels)(skips / self.blocks**0.5))
+        hidden = at_ends(ChannelConv(self.channels)(skips / self.blocks**0.5))
         return nn.Dense(len(noisy), kernel_init=nn.initializers.zeros)(hidden.ravel())
