@@ -1,6 +1,6 @@
 """Times policies, training, reading and the commands, beside other implementations.
 
-It takes about fifteen minutes on 2 cores, and wants a machine that is otherwise idle. The other
+It takes about twenty minutes on 2 cores, and wants a machine that is otherwise idle. The other
 implementations need `pip install 'jaxbandits[benchmark]'`; without it they are skipped.
 
 Example:
@@ -17,8 +17,8 @@ FLAGS = flags.FlagValues()
 flags.DEFINE_list(
     "sections",
     None,
-    "Some of training, policies, scaling, rivals, practice, visitors and accelerator. "
-    "By default all, the last only on an accelerator.",
+    "Some of training, policies, scaling, rivals, pytorch, pytorch_training, practice, visitors "
+    "and accelerator. By default all, the last only on an accelerator.",
     flag_values=FLAGS,
 )
 flags.DEFINE_string(

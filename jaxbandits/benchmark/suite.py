@@ -10,7 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbandits.benchmark import floors, models, policies, practice, rivals, targets, visitors
+from jaxbandits.benchmark import (
+    floors,
+    models,
+    policies,
+    practice,
+    pytorch,
+    rivals,
+    targets,
+    visitors,
+)
 from jaxbandits.benchmark.timing import Case, Timing, isolated, size_of, with_peak_memory
 from jaxbandits.core.compilation import on_cpu
 from jaxbandits.core.errors import InputError
@@ -25,10 +34,14 @@ SECTIONS: dict[str, Callable[[Path], list[Case]]] = {
     "policies": policies.cases,
     "scaling": policies.scaling_cases,
     "rivals": rivals.cases,
+    "pytorch": pytorch.cases,
+    "pytorch_training": pytorch.training_cases,
     "practice": practice.cases,
     "visitors": visitors.cases,
     "accelerator": rivals.accelerator_cases,
 }
+_NEED_NO_MODELS = {"scaling", "visitors", "pytorch_training"}
+_SIDE_BY_SIDE = ("rivals", "pytorch", "pytorch_training")
 _KERNELS = {
     models.ON_TASKS: (
         "diffts_unet",
@@ -80,16 +93,23 @@ def benchmark(
     # This process leaves the accelerator to those that it starts.
     is_cpu, started = isolated(on_cpu), time.perf_counter()
     chosen = set(sections or [name for name in SECTIONS if name != "accelerator" or not is_cpu])
-    chosen |= {"training"} if chosen - {"scaling", "visitors"} else set()
+    needing_models = chosen - _NEED_NO_MODELS
+    chosen |= {"training"} if needing_models else set()
     report = Report({}, {}, [], _machine())
     with tempfile.TemporaryDirectory() as name:
         for section in (section for section in SECTIONS if section in chosen):
             cases = SECTIONS[section](Path(name))
             cases += visitors.table_cases(data) if data and section == "visitors" else []
+            if section == "training" and needing_models == {"pytorch"}:
+                cases = [case for case in cases if case.work in pytorch.PRIORS]
             _run_section(report, section, cases, progress)
         derived = {
             "floors": _floors(Path(name), report.measured.get("policies", {})),
-            "speed_ups": targets.speed_up_rows(report.measured.get("rivals", {}), is_cpu),
+            "speed_ups": [
+                row
+                for part in _SIDE_BY_SIDE
+                for row in targets.speed_up_rows(report.measured.get(part, {}))
+            ],
             "limits": [
                 row for part in report.measured.values() for row in targets.limit_rows(part)
             ],
@@ -111,7 +131,7 @@ def _run_section(
             remedy = "pip install 'jaxbandits[benchmark]'"
             report.skipped.append(f"Skipped {case.work} by {case.by}: {error}. Run {remedy}.")
         except InputError as error:
-            report.skipped.append(f"Skipped {case.work}: {error}")
+            report.skipped.append(f"Skipped {case.work} by {case.by}: {error}")
         else:
             measured[case.work, case.size, case.by] = timing
             rows.append(_row(case, timing))

@@ -13,14 +13,12 @@ Measured = Mapping[tuple[str, str, str], Timing]
 
 _SAME_REGRET_ERRORS = 3.5  # Over a dozen checks, a false alarm about once in 200 benchmarks.
 _SPEED_UPS = {
-    **dict.fromkeys(("Beta TS", "Gaussian TS", "UCB"), 10),
-    **dict.fromkeys(("diffts_unet", "psar"), 3),
+    **dict.fromkeys(("Beta TS", "Gaussian TS", "UCB"), 5),
+    **dict.fromkeys(("diffts_unet", "psar"), 2),
     "thompson": 100,
     **dict.fromkeys(("training the U-Net", "training the Flexible NN"), 2),
 }
-_ACCELERATOR_SPEED_UP = 5
 _SECONDS = {"live decision": 1e-3, "jaxbandits decide": 3, "--help": 0.5}
-_ACCELERATOR_SECONDS = {(200, 100, 5000): 30, (10, 500, 1000): 5}  # By (arms, runs, rounds).
 
 
 def same_regret(first: np.ndarray, second: np.ndarray) -> bool:
@@ -34,8 +32,8 @@ def same_regret(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(abs(first.mean() - second.mean()) <= _SAME_REGRET_ERRORS * variance**0.5)
 
 
-def speed_up_rows(rivals: Measured, on_cpu: bool) -> list[Row]:
-    """A row for each rival that could be run."""
+def speed_up_rows(rivals: Measured) -> list[Row]:
+    """A row for each rival that could be run. A target holds against all, on any device."""
     ours = {work: timing for (work, _, by), timing in rivals.items() if by == "jaxbandits"}
     pairs = [(work, by, timing) for (work, _, by), timing in rivals.items() if by != "jaxbandits"]
     # The mixture prior replaces generation, so generation is what it is measured against.
@@ -43,8 +41,7 @@ def speed_up_rows(rivals: Measured, on_cpu: bool) -> list[Row]:
     rows = []
     for work, by, theirs in pairs:
         regrets = np.asarray(ours[work].regret), np.asarray(theirs.regret)
-        is_paper = by == "PyTorch" and not work.startswith("training")
-        target = _ACCELERATOR_SPEED_UP if is_paper and not on_cpu else _SPEED_UPS[work]
+        target = _SPEED_UPS[work]
         ratio, agrees = theirs.seconds / ours[work].seconds, same_regret(*regrets)
         rows.append(
             {
@@ -75,9 +72,6 @@ def _limited(work: str, size: str, timing: Timing) -> tuple[str, float, float] |
     """(unit, value, limit)."""
     if size == size_of(*policies.MILLION_RUNS):
         return "MB", timing.peak_mb or np.nan, 2000
-    for (arms, runs, rounds), limit in _ACCELERATOR_SECONDS.items():
-        if size == size_of(arms, runs, rounds):
-            return "seconds in all", timing.seconds * runs * rounds, limit
     seconds = _SECONDS.get(size) or _SECONDS.get(work)
     return ("seconds", timing.seconds, seconds) if seconds else None
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import multiprocessing
+import os
 import resource
 import sys
 import time
@@ -13,6 +14,7 @@ import jax
 import numpy as np
 
 import jaxbandits as jb
+from jaxbandits.core.errors import InputError
 
 T = TypeVar("T")
 
@@ -62,6 +64,14 @@ def isolated(function: Callable[..., T], *arguments: object) -> T:
     context.set_forkserver_preload(["jaxbandits.workflow.fitting"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def on_one_core(function: Callable[..., T], *arguments: object) -> T:
+    """A call that, with the threads that it starts, has one core. For a fresh process."""
+    if not hasattr(os, "sched_setaffinity"):
+        raise InputError("this system cannot hold a process to one core")
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    return function(*arguments)
 
 
 def with_peak_memory(case: Case) -> Timing:

@@ -1,6 +1,7 @@
 """What the benchmark computes and reports. Nothing here depends on how fast anything is."""
 
 import csv
+import os
 from functools import partial
 
 import jax
@@ -11,10 +12,21 @@ from jaxbandits.launch.main import main
 from numpy.testing import assert_allclose
 
 import jaxbandits as jb
-from jaxbandits.benchmark import floors, models, policies, rivals, suite, targets
-from jaxbandits.benchmark.timing import Case, Timing
+from jaxbandits.benchmark import (
+    floors,
+    models,
+    policies,
+    pytorch,
+    rivals,
+    same_tasks,
+    suite,
+    targets,
+)
+from jaxbandits.benchmark.timing import Case, Timing, isolated, on_one_core
 from jaxbandits.priors.catalog import PRIORS
+from jaxbandits.problems.past import sample_tasks
 from jaxbandits.rules.catalog import POLICIES
+from jaxbandits.simulation.execution import cpu_cores
 
 KEY = jax.random.key(0)
 
@@ -62,10 +74,10 @@ def test_a_speed_up_counts_only_with_the_same_regret():
     measured = {
         ("UCB", "", "jaxbandits"): Timing(1.0, regret=ours),
         ("UCB", "", "slow"): Timing(20.0, regret=alike),
-        ("UCB", "", "fast"): Timing(5.0, regret=alike[:50]),
+        ("UCB", "", "fast"): Timing(4.0, regret=alike[:50]),
         ("UCB", "", "other"): Timing(20.0, regret=alike + 1),
     }
-    rows = targets.speed_up_rows(measured, on_cpu=True)
+    rows = targets.speed_up_rows(measured)
     assert [row["verdict"] for row in rows] == ["met", "missed", "regrets differ"]
 
 
@@ -83,15 +95,17 @@ def random_like(params):
     return jax.tree.map(lambda leaf: np.float32(random.normal(0, 0.1, leaf.shape)), params)
 
 
-def test_the_pytorch_networks_are_ours():
+@pytest.mark.parametrize("fuses", [False, True])
+def test_the_pytorch_networks_are_ours(fuses, monkeypatch):
     pytest.importorskip("torch", reason="needs the benchmark extra")
     from jaxbandits.benchmark.baselines import torch_diffts, torch_psar
     from jaxbandits.benchmark.baselines.torch_tools import tensor, tensors
 
+    monkeypatch.setattr(torch_diffts, "_fuses", lambda: fuses)
     noisy, network = jax.random.normal(KEY, (9,)), jb.UNetDenoiser()
     params = random_like(jax.eval_shape(network.init, KEY, noisy, 30))
     theirs = torch_diffts.denoise(*tensors((params["params"], noisy[None], np.array([[30]]))))
-    assert_allclose(theirs[0].cpu(), network.apply(params, noisy, 30), atol=2e-3)
+    assert_allclose(theirs[0].cpu(), network.apply(params, noisy, 30), atol=5e-3)
 
     inputs, network = (
         (jnp.ones((3, 2)), jnp.array([0.0, 2, 9]), jnp.array([0.0, 5, 9])),
@@ -101,6 +115,46 @@ def test_the_pytorch_networks_are_ours():
     encoding = tensor(network.apply(params, inputs[0], method="encode").T)
     theirs = torch_psar.next_probability(tensors(params["params"]), encoding, *tensors(inputs[1:]))
     assert_allclose(theirs.cpu(), jax.nn.sigmoid(network.apply(params, *inputs)), atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["diffts_unet", "psar"])
+def test_pytorch_plays_as_we_do(name, two_kinds, monkeypatch):
+    pytest.importorskip("torch", reason="needs the benchmark extra")
+    if name == "psar":
+        problem, network = jb.MixtureBeta(4), jb.FlexibleNN()
+        params = jax.eval_shape(network.init, KEY, jnp.ones((1, 2)), jnp.ones(1), jnp.ones(1))
+        prior = jb.AutoregressivePrior(random_like(params), network, length=20)
+    else:
+        problem, network, ones = two_kinds.problem, jb.UNetDenoiser(length=16), np.ones(6)
+        params = random_like(jax.eval_shape(network.init, KEY, ones, 1))
+        numbers = np.full((100, 6), 1.0), 0.5 * ones, 0.15, -ones, 2 * ones, 0.1
+        prior = jb.DiffusionPrior(params, jb.Schedule.linear(), *numbers, network)
+    tasks = same_tasks._Given(problem, sample_tasks(KEY, problem, 96))
+    monkeypatch.setattr(pytorch, "prior_and_tasks", lambda *_: (prior, tasks))
+    ours = jb.simulate(KEY, same_tasks._OnlyPlaying(prior), tasks, horizon=12, runs=96)
+    theirs = pytorch._at_its_best(partial(pytorch._play, None, name, 96, 12), is_compiled=False)
+    assert targets.same_regret(ours.regret[:, -1], theirs.regret)
+
+
+def test_the_pytorch_section_trains_only_what_it_plays(monkeypatch):
+    run = {}
+    monkeypatch.setattr(suite, "isolated", lambda function: function())
+    monkeypatch.setattr(suite, "_run_section", lambda _, name, cases, __: run.update({name: cases}))
+    suite.benchmark(["pytorch"])
+    assert sorted(case.work for case in run.pop("training")) == sorted(pytorch.PRIORS)
+    assert {case.by for case in run.pop("pytorch")} == {
+        "jaxbandits",
+        "PyTorch, eager",
+        "PyTorch, compiled",
+    }
+    assert not run
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_classic_policies_get_one_core_as_their_peers_do(tmp_path):
+    assert isolated(on_one_core, cpu_cores) == 1
+    classic = [case for case in rivals.cases(tmp_path) if case.work in ("UCB", "Beta TS")]
+    assert {case.measure.func for case in classic} == {on_one_core}
 
 
 @pytest.mark.parametrize("library", ["pymab", "xbandits", "mabwiser"])

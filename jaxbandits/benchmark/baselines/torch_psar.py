@@ -1,18 +1,28 @@
-"""The autoregressive paper's Algorithms 2 and 3 in eager PyTorch, batched over tasks and arms.
+"""The autoregressive paper's Algorithms 2 and 3 in PyTorch, batched over tasks and arms.
 
 The network has `FlexibleNN`'s weights. The features' share of its first layer is computed once.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from jaxbandits.benchmark.baselines.torch_tools import DEVICE, adam_steps, tensor, tensors
+from jaxbandits.benchmark.baselines.torch_tools import (
+    DEVICE,
+    Mode,
+    adam_steps,
+    bandit_player,
+    tensor,
+    tensors,
+)
 from jaxbandits.core.history import ItemHistory
 from jaxbandits.core.progress import Progress
 from jaxbandits.core.pytree import Params
 from jaxbandits.priors.psar.prior import AutoregressivePrior
 from jaxbandits.priors.training.loop import TrainingConfig
+from jaxbandits.problems.base import Task
 
 _SUMMARY_REPEATS = 10
 _SCORED_POSITIONS = 16
@@ -35,29 +45,31 @@ def next_probability(
     return (alpha + successes) / (alpha + beta + trials)
 
 
-@torch.inference_mode()
-def play(
-    prior: AutoregressivePrior, means: np.ndarray, features: np.ndarray, rounds: int
-) -> np.ndarray:
-    """The arms `[R, T]` that PS-AR plays on tasks `[R, K]` with `features` `[R, K, D]`."""
-    weights, truth, inputs = tensors(prior.params["params"]), tensor(means), tensor(features)
-    encoding = _dense(weights["feature_layer"], inputs)
-    successes, trials, arms = torch.zeros_like(truth), torch.zeros_like(truth), []
-    for _ in range(rounds):
-        generated = torch.zeros_like(truth)
-        for index in range(prior.length):
-            chance = next_probability(weights, encoding, successes + generated, trials + index)
-            generated += torch.rand_like(chance) < chance
-        arm = (generated + torch.rand_like(generated) / 2).argmax(dim=1, keepdim=True)
-        reward = torch.bernoulli(truth.gather(1, arm))
-        successes.scatter_add_(1, arm, reward)
-        trials.scatter_add_(1, arm, torch.ones_like(reward))
-        arms.append(arm)
-    return torch.cat(arms, dim=1).cpu().numpy()
+def player(prior: AutoregressivePrior, tasks: Task, mode: Mode) -> Callable[[int], np.ndarray]:
+    """From a number of rounds to the arms `[R, T]` that PS-AR plays on R stacked tasks."""
+    weights = tensors(prior.params["params"])
+    encoding = _dense(weights["feature_layer"], tensor(tasks.arms.features))
+
+    @mode.compiled
+    def generate(successes: torch.Tensor, trials: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        chance = next_probability(weights, encoding, successes, trials)
+        return successes + (torch.rand_like(chance) < chance), trials + 1
+
+    def scores(successes: torch.Tensor, trials: torch.Tensor) -> torch.Tensor:
+        total = successes
+        for _ in range(prior.length):
+            total, trials = generate(total, trials)
+        return total - successes + torch.rand_like(total) / 2
+
+    return bandit_player(scores, torch.bernoulli, tasks.means, mode)
 
 
 def train(
-    start: AutoregressivePrior, history: ItemHistory, config: TrainingConfig, progress: Progress
+    start: AutoregressivePrior,
+    history: ItemHistory,
+    config: TrainingConfig,
+    progress: Progress,
+    mode: Mode,
 ) -> AutoregressivePrior:
     """The prior after training from `start` on bootstrapped sequences.
 
@@ -77,4 +89,4 @@ def train(
         chance = next_probability(weights, encoding, seen.gather(1, trials.long()), trials)
         return functional.binary_cross_entropy(chance, rate.expand_as(chance))
 
-    return start.replace(params=adam_steps(loss, start.params, config, progress))
+    return start.replace(params=adam_steps(loss, start.params, config, progress, mode))
