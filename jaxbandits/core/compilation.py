@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 _CPU_OPTIONS: dict[str, int | str] = {
@@ -17,7 +18,7 @@ _TINY_KERNEL_OPTIONS = {
     # The default order hands tiny kernels to any idle thread, which takes longer than they do.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
-_UNROLLED = 6
+_UNROLLED = 5
 T = TypeVar("T")
 
 
@@ -45,6 +46,29 @@ def _is_known(name: str, value: int | str) -> bool:
     return True
 
 
+def unrolled() -> int:
+    """The passes of an inner loop to compile as one. An accelerator launches each body anew."""
+    return 1 if on_cpu() else _UNROLLED
+
+
+def narrow_product(kernel: jax.Array, rows: jax.Array) -> jax.Array:
+    """`kernel` `[M, N]` times `rows` `[N, ...]`, for an M or an N of a few.
+
+    On an accelerator a matrix product is a kernel of its own, and its launch takes longer than
+    this arithmetic. Sums of scaled rows fuse with what comes before and after.
+    """
+    if on_cpu():
+        return (kernel @ rows.reshape(len(rows), -1)).reshape(-1, *rows.shape[1:])
+    return (kernel.reshape(kernel.shape + (1,) * (rows.ndim - 1)) * rows).sum(axis=1)
+
+
+def updated_if(is_due: jax.Array, update: Callable[[T], T], value: T) -> T:
+    """`update(value)` or `value`. An accelerator computes both: the host would have to pick."""
+    if on_cpu():
+        return jax.lax.cond(is_due, update, lambda value: value, value)
+    return jax.tree.map(functools.partial(jnp.where, is_due), update(value), value)
+
+
 def repeat_while(
     is_open: Callable[[T], jax.Array], step: Callable[[T], T], start: T, most: int
 ) -> T:
@@ -53,7 +77,7 @@ def repeat_while(
     An accelerator takes them all: it would have to ask the host after each whether to go on.
     """
     if not on_cpu():
-        return jax.lax.fori_loop(0, most, lambda _, value: step(value), start, unroll=_UNROLLED)
+        return jax.lax.fori_loop(0, most, lambda _, value: step(value), start, unroll=unrolled())
     return jax.lax.while_loop(
         lambda carry: is_open(carry[0]) & (carry[1] < most),
         lambda carry: (step(carry[0]), carry[1] + 1),

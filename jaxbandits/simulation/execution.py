@@ -178,15 +178,25 @@ def _whole(job: Job, numbers: jax.Array, plan: Plan, mesh: Mesh) -> Outcome:
     )(job, numbers)
 
 
+def lower_whole(job: Job, chunk: int, plan: Plan, mesh: Mesh) -> jax.stages.Lowered:
+    """The program that plays `chunk` numbered runs on these devices, which need not be present."""
+    shared, by_run = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ((), ("runs",)))
+    shapes = jax.tree.map(
+        lambda leaf: leaf.update(sharding=shared), jax.eval_shape(lambda j: j, job)
+    )
+    return _whole.lower(
+        shapes, jax.ShapeDtypeStruct((chunk,), np.int32, sharding=by_run), plan, mesh
+    )
+
+
 def _on_devices(job: Job, plan: Plan, sizes: Sizes, runs: int) -> Player:
     """A chunk is one compiled scan, sharded over the devices."""
     mesh = Mesh(jax.local_devices(), ("runs",))
     limits = _CPU_CHUNK if on_cpu() else _ACCELERATOR_CHUNK
     chunk = mesh.size * _chunk_size(runs, mesh.size, sizes.state_bytes, limits)
+    whole = lower_whole(job, chunk, plan, mesh).compile()
     job = jax.device_put(job, NamedSharding(mesh, PartitionSpec()))
     by_run = NamedSharding(mesh, PartitionSpec("runs"))
-    example = jax.ShapeDtypeStruct((chunk,), np.int32, sharding=by_run)
-    whole = _whole.lower(job, example, plan, mesh).compile()
 
     def play_chunk(numbers: np.ndarray, report: Callable[[int], None]) -> Outcome:
         outcome = jax.device_get(whole(job, jax.device_put(numbers, by_run)))

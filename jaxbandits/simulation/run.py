@@ -9,6 +9,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
+from jaxbandits.core.compilation import updated_if
 from jaxbandits.core.evidence import RunningSum
 from jaxbandits.core.policy import Policy, State
 from jaxbandits.core.pytree import Node
@@ -131,13 +132,13 @@ class Run(Node):
         state, level = state.replace(context=context), None
         if problem.levels is not None:
             period, place = jnp.divmod(index, -(-self.plan.horizon // len(problem.levels)))
-            state = jax.lax.cond(place == 0, policy.new_period, lambda state: state, state)
+            state = updated_if(place == 0, policy.new_period, state)
             level = problem.levels[period]
         known = state
         reported = carry.reported
         if reported is not None:
             is_due = index % self.plan.batch_size == 0
-            reported = jax.lax.cond(is_due, lambda: (state, carry.pulls), lambda: carry.reported)
+            reported = updated_if(is_due, lambda _: (state, carry.pulls), reported)
             pending = (carry.pulls - reported[1]).astype(jnp.float32)
             known = reported[0].replace(arms=state.arms, context=context, pending=pending)
         arm = policy.choose(draws.fold_in(keys.policy, index), known)

@@ -14,6 +14,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
+from jaxbandits.core.compilation import unrolled
 from jaxbandits.core.pytree import Node
 
 Denoiser = Callable[[jax.Array, jax.Array], jax.Array]
@@ -184,7 +185,7 @@ def reverse_diffusion(
 
     start = draws.normal(keys[0], tau.shape[1:])
     levels = jnp.arange(1, schedule.levels + 1)
-    return jax.lax.scan(step, start, (keys[1:], levels, tau), reverse=True)[0]
+    return jax.lax.scan(step, start, (keys[1:], levels, tau), reverse=True, unroll=unrolled())[0]
 
 
 def calibrate(

@@ -1,10 +1,14 @@
 """Denoisers. Any Flax module that maps (x `[K]`, level) to `[K]` can stand in for these."""
 
+import functools
 from typing import Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+from jaxbandits.core.compilation import narrow_product, on_cpu
 
 
 class LevelEmbedding(nn.Module):
@@ -69,9 +73,14 @@ class ChannelConv(nn.Module):
         reach = self.dilation * (self.taps // 2)
         padded = jnp.pad(signal, ((0, 0), (reach, reach))) if reach else signal
         shifted = [padded[:, i : i + length] for i in range(0, 2 * reach + 1, self.dilation)]
-        rows = jnp.concatenate(shifted + [jnp.ones((1, length))] * self.use_bias)
+        parts = shifted + [jnp.ones((1, length))] * self.use_bias
         init = nn.initializers.he_normal(in_axis=-1, out_axis=-2)
-        return self.param("kernel", init, (self.features, len(rows))) @ rows
+        kernel = self.param("kernel", init, (self.features, sum(map(len, parts))))
+        if on_cpu():
+            return kernel @ jnp.concatenate(parts)
+        # Tap by tap, a convolution fuses with its shifts and with the gates after it.
+        taps = jnp.split(kernel, np.cumsum([len(part) for part in parts[:-1]], dtype=int), axis=1)
+        return functools.reduce(jnp.add, map(narrow_product, taps, parts))
 
 
 class UNetDenoiser(nn.Module):

@@ -12,13 +12,19 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxbandits.core import draws
+from jaxbandits.core.compilation import on_cpu, unrolled
 
 NextReward = Callable[[jax.Array, jax.Array], jax.Array]
 """(successes, trials) -> P(the next reward is 1): the paper's p_theta, features bound."""
 
 
 def generate_successes(
-    key: jax.Array, model: NextReward, successes: jax.Array, trials: jax.Array, length: ArrayLike
+    key: jax.Array,
+    model: NextReward,
+    successes: jax.Array,
+    trials: jax.Array,
+    length: ArrayLike,
+    most: int | None = None,
 ) -> jax.Array:
     """Generates `length` rewards in turn, each conditioned on all before it, and counts the 1s.
 
@@ -28,6 +34,8 @@ def generate_successes(
         successes: Observed so far.
         trials: Observed so far.
         length: Rewards to generate: a scalar, or one number per arm.
+        most: A bound on `length`. An accelerator then takes that many steps, and need not ask
+            the host after each whether to go on.
     """
     chex.assert_equal_shape([successes, trials])
 
@@ -36,15 +44,17 @@ def generate_successes(
         draw = draws.uniform(draws.fold_in(key, index), probability.shape)
         return generated + ((draw < probability) & (index < length))
 
-    steps = jnp.max(length).astype(jnp.int32)
-    return jax.lax.fori_loop(0, steps, step, jnp.zeros(successes.shape))
+    none = jnp.zeros(successes.shape)
+    if most is None or on_cpu():
+        return jax.lax.fori_loop(0, jnp.max(length).astype(jnp.int32), step, none)
+    return jax.lax.fori_loop(0, most, step, none, unroll=unrolled())
 
 
 def truncated_generation(
     key: jax.Array, model: NextReward, successes: jax.Array, trials: jax.Array, length: int
 ) -> jax.Array:
     """Algorithm 3: the mean of `length` generated rewards (the paper's line 4 lacks the 1/m)."""
-    return generate_successes(key, model, successes, trials, length) / length
+    return generate_successes(key, model, successes, trials, length, length) / length
 
 
 def full_imputation(
@@ -52,5 +62,5 @@ def full_imputation(
 ) -> jax.Array:
     """Algorithm 1: the mean over `horizon` rewards, with those not observed generated."""
     missing = jnp.maximum(horizon - trials, 0)
-    generated = generate_successes(key, model, successes, trials, missing)
+    generated = generate_successes(key, model, successes, trials, missing, horizon)
     return (successes + generated) / (trials + missing)

@@ -10,7 +10,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxbandits.priors.training.layers import FeatureLayer, Head, broadcastable, flat_product
+from jaxbandits.core.compilation import narrow_product
+from jaxbandits.priors.training.layers import FeatureLayer, Head, broadcastable
 
 
 class SequenceModel(nn.Module):
@@ -58,7 +59,7 @@ class FlexibleNN(SequenceModel):
     def next_logit(self, encoding: jax.Array, successes: jax.Array, trials: jax.Array) -> jax.Array:
         mean = jnp.where(trials > 0, successes / jnp.where(trials > 0, trials, 1), 0.5)
         summary = jnp.stack([mean, 1 / (1 + trials)])
-        hidden = flat_product(self.summary_repeats * self.summary_kernel, summary)
+        hidden = narrow_product(self.summary_repeats * self.summary_kernel, summary)
         output = self.head(broadcastable(encoding, hidden.ndim) + hidden)
         if not self.anchored:
             return output[0]

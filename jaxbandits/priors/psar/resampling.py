@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from jaxbandits.core import draws
+from jaxbandits.core.compilation import unrolled
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.history import ItemHistory
 
@@ -53,7 +54,7 @@ def resample_sequences(
 
     # Only `seen` leaves the loop, so the rest is computed just where it is used.
     uniforms = draws.uniform(key, (length, len(items)))
-    seen = jax.lax.scan(draw, jnp.zeros_like(counts), uniforms)[1]
+    seen = jax.lax.scan(draw, jnp.zeros_like(counts), uniforms, unroll=unrolled())[1]
     return Sequences(jax.vmap(outcome_of)(seen, uniforms), seen, left_after(seen))
 
 
