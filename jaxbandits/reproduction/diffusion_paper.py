@@ -64,12 +64,12 @@ def figure1(workspace: Workspace) -> Report:
 def ablations(workspace: Workspace) -> Report:
     """The default DiffTS with one choice changed at a time, and the Gaussian-mixture rival."""
     horizon, figure1_runs = figure1_size(workspace)
-    runs = workspace.sized(quick=8, reduced=20, paper=100)
+    runs = workspace.sized(quick=8, reduced=20, paper=500)
     figure, axes = plotting.panels(1, 2, size=(6.0, 4.8))
     rows, curves = [], []
     for panel, (problem, title) in zip(axes, TITLES.items(), strict=True):
         study = study_of_problem(problem, seed=workspace.seed)
-        names = ["diffts", "diffts_approach1", "diffts_uncalibrated"]
+        names = ["diffts", "diffts_approach1", "diffts_approach2", "diffts_uncalibrated"]
         names += workspace.sized(quick=[], reduced=["gts_mixture"], paper=["gts_mixture"])
         results = workspace.compare(study, names, horizon=horizon, runs=runs)
         data = (
@@ -81,9 +81,8 @@ def ablations(workspace: Workspace) -> Report:
             policy = Thompson(workspace.piece(label, fit_diffusion_prior, *data, **options)[0])
             results |= workspace.play({label: policy}, study.problem, horizon=horizon, runs=runs)
         # At Figure 1's size, which shares this costly piece.
-        unet = workspace.compare(study, ["diffts_unet"], horizon=horizon, runs=figure1_runs)
-        results["diffts_unet"] = unet["diffts_unet"].first(runs)
-        plotting.plot_regret(panel, results, f"{title}, {runs} tasks")
+        results |= workspace.compare(study, ["diffts_unet"], horizon=horizon, runs=figure1_runs)
+        plotting.plot_regret(panel, results, f"{title}, {runs} tasks (U-Net: {figure1_runs})")
         rows += summary_rows(results, problem=problem)
         curves += curve_rows(results, every=10, problem=problem)
     return Report.of("diffts_ablations", figure, rows, curves=curves)

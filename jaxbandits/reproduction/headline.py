@@ -63,7 +63,11 @@ def _synthetic_tasks(workspace: Workspace, name: str) -> _Sides:
     # The U-Net plays the first of the tasks: Figure 1 shares these costly pieces.
     theirs = {
         f"{policy}, noise {assumed}": results[policy]
-        for policy, runs in (("diffts", 500), ("diffts_unet", figure1_runs))
+        for policy, runs in (
+            ("diffts", 500),
+            ("diffts_approach2", 500),
+            ("diffts_unet", figure1_runs),
+        )
         for assumed, results in at_each_noise(workspace, name, [policy], horizon, runs).items()
     }
     return workspace.compare(study, _NEW, horizon=horizon, runs=500), theirs

@@ -174,6 +174,7 @@ _NAMED: list[PolicyRecipe] = [
     ),
     PolicyRecipe("diffts_unet", [DIFFUSION_UNET], _thompson),
     PolicyRecipe("diffts_approach1", [DIFFUSION], lambda p, _: Thompson(p.replace(approach=1))),
+    PolicyRecipe("diffts_approach2", [DIFFUSION], lambda p, _: Thompson(p.replace(approach=2))),
     PolicyRecipe("diffts_uncalibrated", [DIFFUSION], lambda p, _: Thompson(p.uncalibrated())),
     PolicyRecipe(
         "gts_full",

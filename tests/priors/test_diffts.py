@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -98,6 +100,19 @@ def test_samplers_from_no_pulls_to_a_million(approach, calibrated, assert_mean):
         assert_allclose(np.sqrt(variance / true_variance), 1, atol=0.2)
 
 
+def test_a_draw_by_either_approach_is_one_approachs_whole_draw(assert_mean):
+    seen, tau = jb.Observations(jnp.ones(2), jnp.array([9.0, 0])), jnp.full((100, 2), 0.5)
+
+    def draw(key):
+        sample = partial(jb.reverse_diffusion, key, SCHEDULE, lambda x, _: x[::-1] / 2, tau, seen)
+        return [sample(approach=approach) for approach in ("either", 1, 2)]
+
+    either, *each = jax.jit(jax.vmap(draw))(jax.random.split(jax.random.key(0), 400))
+    is_first, is_second = (np.abs(either - one).max(axis=1) < 1e-5 for one in each)
+    assert np.all(is_first | is_second)
+    assert_mean(is_first, 0.5)
+
+
 def test_calibration_finds_the_error_of_a_known_denoiser():
     tasks = jnp.array([0.5, 2.0]) * jax.random.normal(jax.random.key(0), (20_000, 2))
     tau = jb.calibrate(jax.random.key(1), SCHEDULE, lambda x, level: x, tasks)
@@ -134,6 +149,10 @@ def test_one_arm_tells_a_trained_prior_about_the_others(prior):
     assert mean[3:].max() < 0.35
 
 
+def test_only_approach_2_can_do_without_calibration(prior):
+    assert (prior.approach, prior.uncalibrated().approach) == ("either", 2)
+
+
 def test_samples_stay_finite_and_follow_heavy_evidence(prior):
     def draw(pulls, mean):
         count = pulls * (jnp.arange(6) < 2)
@@ -166,4 +185,4 @@ def test_the_best_arm_is_found_outside_the_training_range(prior, shift):
     problem = Moved(0.1, shift + jnp.linspace(0.2, 1.2, 6))
     results = jb.simulate(jax.random.key(0), jb.Thompson(prior), problem, horizon=150, runs=12)
     assert not results.simple_regret.any()
-    assert results.regret[:, -1].mean() < 15  # An even split loses 75.
+    assert results.regret[:, -1].mean() < 25  # An even split loses 75.

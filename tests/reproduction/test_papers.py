@@ -36,7 +36,9 @@ def test_news_is_judged_at_the_long_run_rates(tmp_path, monkeypatch):
 def test_the_headline_is_against_the_papers_best_setting(tmp_path, monkeypatch):
     def compare(self, study, names, *, horizon, runs, learner=None):
         def results(name):
-            level = {"diffts": 100, "diffts_unet": 80, "psar_full": 3}.get(name, 5)
+            level = {"diffts": 100, "diffts_approach2": 90, "diffts_unet": 80, "psar_full": 3}.get(
+                name, 5
+            )
             regret = np.full((runs, 1), level * (study.noise_std or 1.0))
             others = np.zeros(runs), np.zeros(runs), np.zeros((runs, 0), int)
             return jb.Results(np.array([horizon]), regret, *others, 0.0, 0.0)

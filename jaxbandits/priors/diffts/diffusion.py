@@ -5,7 +5,8 @@ takes x_level to x_(level - 1). Nothing here knows about networks: a denoiser is
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Literal, NamedTuple, Self
 
 import chex
 import jax
@@ -19,6 +20,10 @@ from jaxbandits.core.pytree import Node
 
 Denoiser = Callable[[jax.Array, jax.Array], jax.Array]
 """(x_level `[K]`, level) -> the predicted clean sample `[K]`: the paper's h_theta."""
+
+Approach = Literal[1, 2, "either"]
+"""A sampler of Appendix B, or one of the two at random for each draw. They err in opposite ways:
+1 carries too little of a reward over to other arms, and 2 so much that it can rule out the best."""
 
 
 class Schedule(Node):
@@ -159,7 +164,7 @@ def reverse_diffusion(
     tau: jax.Array,
     observations: Observations | None = None,
     *,
-    approach: int = 2,
+    approach: Approach = 2,
 ) -> jax.Array:
     """A draw of x_0 `[K]` from the prior or, given `observations`, the posterior (Algorithm 2).
 
@@ -169,18 +174,23 @@ def reverse_diffusion(
         denoiser: See `Denoiser`.
         tau: Calibrated errors `[L, K]`, level 1 first; zeros give the uncalibrated sampler.
         observations: The rewards so far.
-        approach: See `guided_kernel`.
+        approach: See `Approach`.
     """
     chex.assert_shape(tau, (schedule.levels, None))
     keys = jax.random.split(key, schedule.levels + 1)
+    is_first = draws.uniform(draws.fold_in(key, len(keys))) < 0.5
 
     def step(noisy: jax.Array, inputs: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
         key, level, error = inputs
         clean = Gaussian(denoiser(noisy, level), error**2)
+        guided = partial(guided_kernel, schedule, noisy, clean, level)
         if observations is None:
             kernel = reverse_kernel(schedule, noisy, clean, level)
+        elif approach == "either":
+            both = guided(observations, approach=1), guided(observations, approach=2)
+            kernel = jax.tree.map(partial(jnp.where, is_first), *both)
         else:
-            kernel = guided_kernel(schedule, noisy, clean, level, observations, approach=approach)
+            kernel = guided(observations, approach=approach)
         return kernel.sample(key).astype(noisy.dtype), None
 
     start = draws.normal(keys[0], tau.shape[1:])

@@ -40,6 +40,7 @@ def fit_diffusion_prior(
     *,
     network: nn.Module | None = None,
     predicts: Prediction = "clean",
+    approach: diffusion.Approach = "either",
     schedule: diffusion.Schedule | None = None,
     config: TrainingConfig = DEFAULT_TRAINING,
     progress: Progress = silent,
@@ -52,6 +53,7 @@ def fit_diffusion_prior(
         noise_std: The reward noise that the prior will assume, on the same scale.
         network: Any module from (x `[K]`, level) to `[K]`; an `MLPDenoiser` by default.
         predicts: What the network learns to output.
+        approach: The posterior sampler. The paper's is 2.
         schedule: The paper's by default.
         config: How to train.
         progress: Told of the training steps done.
@@ -76,6 +78,7 @@ def fit_diffusion_prior(
         noise_std=noise_std,
         network=network,
         predicts=predicts,
+        approach=approach,
     )
 
     over_tasks = map_lanes if on_cpu() else partial(jax.vmap, in_axes=-1, out_axes=-1)
@@ -106,12 +109,18 @@ def _calibrate(key: jax.Array, prior: DiffusionPrior, tasks: jax.Array) -> jax.A
     return diffusion.calibrate(key, prior.schedule, prior.denoise, tasks)
 
 
-def _recipe(name: str, network: nn.Module, config: TrainingConfig) -> PriorRecipe[DiffusionPrior]:
+def _recipe(
+    name: str, network: nn.Module, approach: diffusion.Approach, config: TrainingConfig
+) -> PriorRecipe[DiffusionPrior]:
     def fit(inputs: Inputs) -> Fitted[DiffusionPrior]:
         data = inputs.key, exact_tasks(inputs), inputs.reward_std
         return Fitted(
             *fit_diffusion_prior(
-                *data, network=network, config=inputs.config, progress=inputs.progress
+                *data,
+                network=network,
+                approach=approach,
+                config=inputs.config,
+                progress=inputs.progress,
             )
         )
 
@@ -120,5 +129,5 @@ def _recipe(name: str, network: nn.Module, config: TrainingConfig) -> PriorRecip
     )
 
 
-DIFFUSION = _recipe("diffusion", MLPDenoiser(), DEFAULT_TRAINING)
-DIFFUSION_UNET = _recipe("diffusion_unet", UNetDenoiser(), PAPER_TRAINING)
+DIFFUSION = _recipe("diffusion", MLPDenoiser(), "either", DEFAULT_TRAINING)
+DIFFUSION_UNET = _recipe("diffusion_unet", UNetDenoiser(), 2, PAPER_TRAINING)

@@ -36,7 +36,7 @@ class DiffusionPrior(KnownNoisePrior):
         noise_std: The assumed standard deviation of a reward, the paper's sigma'.
         network: Maps (x `[K]`, level) to `[K]`.
         predicts: Whether the network's output is the clean sample or the noise.
-        approach: Which posterior sampler of Appendix B.
+        approach: The posterior sampler.
     """
 
     params: Params
@@ -49,11 +49,11 @@ class DiffusionPrior(KnownNoisePrior):
     noise_std: float | jax.Array
     network: nn.Module = struct.field(pytree_node=False)
     predicts: Prediction = struct.field(pytree_node=False, default="clean")
-    approach: int = struct.field(pytree_node=False, default=2)
+    approach: diffusion.Approach = struct.field(pytree_node=False, default=2)
 
     def uncalibrated(self) -> Self:
-        """The same model with the reverse process of Equation 1."""
-        return self.replace(tau=jnp.zeros_like(self.tau))
+        """The same model with the reverse process of Equation 1, which only Approach 2 guides."""
+        return self.replace(tau=jnp.zeros_like(self.tau), approach=2)
 
     def standardize(self, means: jax.Array | float) -> jax.Array:
         """Means in the network's units."""
