@@ -105,7 +105,9 @@ def test_the_pytorch_networks_are_ours(fuses, monkeypatch):
     noisy, network = jax.random.normal(KEY, (9,)), jb.UNetDenoiser()
     params = random_like(jax.eval_shape(network.init, KEY, noisy, 30))
     theirs = torch_diffts.denoise(*tensors((params["params"], noisy[None], np.array([[30]]))))
-    assert_allclose(theirs[0].cpu(), network.apply(params, noisy, 30), atol=5e-3)
+    assert_allclose(
+        theirs[0].cpu(), network.apply(params, noisy, 30), atol=5e-3
+    )  # Allows for TF32.
 
     inputs, network = (
         (jnp.ones((3, 2)), jnp.array([0.0, 2, 9]), jnp.array([0.0, 5, 9])),

@@ -11,6 +11,13 @@ RANDOM = np.random.default_rng(0)
 MATRIX = jnp.asarray(RANDOM.normal(size=(4, 5)), jnp.float32)
 
 
+@pytest.fixture(autouse=True)
+def full_precision():
+    """A GPU would round the two layouts' products differently, to TF32."""
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
 def halvings(x, y):
     def halve(carry):
         return carry[0] / 2, carry[1] + 1

@@ -7,6 +7,7 @@ from scipy import stats
 
 import jaxbandits as jb
 from jaxbandits.benchmark.baselines import plain_psar
+from jaxbandits.core.compilation import on_cpu
 from jaxbandits.core.lanes import map_lanes
 
 
@@ -108,7 +109,7 @@ def test_the_key_value_cache_gives_the_full_forward_pass(transformer):
         next_probability(transformer, 0, [3, 1, 2], 0),
         next_probability(transformer, 1, [0], 0),
     ]
-    assert_allclose(transformer.mean(state), expected, rtol=1e-5)
+    assert_allclose(transformer.mean(state), expected, rtol=1e-5 if on_cpu() else 5e-3)  # TF32.
 
 
 def test_contextual_imputation_matches_an_enumeration_of_algorithm_5(transformer, assert_mean):

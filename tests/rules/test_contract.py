@@ -156,7 +156,8 @@ def test_scores_in_lanes_are_those_of_vmap(kind, name):
         return policy.scores(key, policy.update(state, jax.random.randint(key, (), 0, 6), 1.0))
 
     keys = jax.random.split(KEY, 4)
-    in_lanes, plain = jax.jit(map_lanes(scores))(keys), jax.jit(jax.vmap(scores, 0, -1))(keys)
+    with jax.default_matmul_precision("highest"):  # Not a GPU's TF32.
+        in_lanes, plain = jax.jit(map_lanes(scores))(keys), jax.jit(jax.vmap(scores, 0, -1))(keys)
     np.testing.assert_allclose(in_lanes, plain, rtol=1e-3, atol=1e-4)
 
 

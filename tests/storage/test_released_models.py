@@ -41,7 +41,8 @@ def beliefs(model):
         state = policy.update(policy.update(policy.init(arms), 0, 1.0), 1, 0.0)
         return policy.estimates(jax.random.key(0), state)
 
-    return encoding.unit.restore(np.asarray(jax.jit(compute)(), np.float64)).tolist()
+    with jax.default_matmul_precision("highest"):  # They were recorded without a GPU's TF32.
+        return encoding.unit.restore(np.asarray(jax.jit(compute)(), np.float64)).tolist()
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
