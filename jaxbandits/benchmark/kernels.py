@@ -110,7 +110,7 @@ def compiled_for_h100(policy: jb.Policy, problem: jb.Problem, plan: Plan, runs: 
     with mock.patch("jax.default_backend", return_value="gpu"):
         lowered = lower_whole(job, runs, plan, Mesh(topology.devices, ("runs",)))
     jax.clear_caches()
-    return str(lowered.compile({"xla_gpu_autotune_level": 0}).as_text())  # Tuning needs the card.
+    return str(lowered.compile({"xla_gpu_autotune_level": "0"}).as_text())  # Tuning needs a card.
 
 
 def launch_rows() -> Iterator[Row]:

@@ -93,7 +93,8 @@ def _beside_ours(ours: Case, theirs: Callable[[_Mode], Timing]) -> list[Case]:
 def cases(folder: Path) -> list[Case]:
     """Playing."""
     rows = []
-    for name, (arms, *size) in _SIZES.items():
+    for name, (arms, runs, rounds) in _SIZES.items():
+        size = runs, rounds
         ours = Case(name, size_of(arms, *size), "decision", partial(time_ours, folder, name, *size))
         rows += _beside_ours(ours, partial(_play, folder, name, *size))
     return rows

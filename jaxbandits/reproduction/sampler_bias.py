@@ -18,7 +18,7 @@ PULLS = np.array([0, 1, 10, 100, 1e4, 1e6])
 
 @partial(jax.jit, static_argnames=("count", "approach"))
 def gaussian_prior_draws(
-    key: jax.Array, count: int, approach: int, calibrated: bool, scale: float
+    key: jax.Array, count: int, approach: diffusion.Approach, calibrated: bool, scale: float
 ) -> jax.Array:
     """Posterior draws `[count, len(PULLS)]` under N(0, PRIOR_STD^2), with its exact denoiser.
 

@@ -82,7 +82,7 @@ def _constants(level: int, tau: np.ndarray) -> list[torch.Tensor]:
     weight, ratio = before**0.5 * beta / (1 - now), (1 - before) / (1 - now)
     variance, error = ratio * beta + (weight * tau) ** 2, (1 - beta) * ratio * tau**2
     weights = weight, (1 - beta) ** 0.5 * ratio, now**0.5, before**0.5, ratio**0.5
-    return [tensor(value) for value in ([[level]], variance, error, before, *weights)]
+    return [tensor(value) for value in (np.full((1, 1), level), variance, error, before, *weights)]
 
 
 def player(prior: DiffusionPrior, tasks: Task, mode: Mode) -> Callable[[int], np.ndarray]:
