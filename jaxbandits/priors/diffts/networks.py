@@ -1,10 +1,14 @@
 """Denoisers. Any Flax module that maps (x `[K]`, level) to `[K]` can stand in for these."""
 
+import functools
 from typing import Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+from jaxbandits.core.compilation import narrow_product, on_cpu
 
 
 class LevelEmbedding(nn.Module):
@@ -69,9 +73,14 @@ class ChannelConv(nn.Module):
         reach = self.dilation * (self.taps // 2)
         padded = jnp.pad(signal, ((0, 0), (reach, reach))) if reach else signal
         shifted = [padded[:, i : i + length] for i in range(0, 2 * reach + 1, self.dilation)]
-        rows = jnp.concatenate(shifted + [jnp.ones((1, length))] * self.use_bias)
+        parts = shifted + [jnp.ones((1, length))] * self.use_bias
         init = nn.initializers.he_normal(in_axis=-1, out_axis=-2)
-        return self.param("kernel", init, (self.features, len(rows))) @ rows
+        kernel = self.param("kernel", init, (self.features, sum(map(len, parts))))
+        if on_cpu():
+            return kernel @ jnp.concatenate(parts)
+        # Tap by tap, a convolution fuses with its shifts and with the gates after it.
+        taps = jnp.split(kernel, np.cumsum([len(part) for part in parts[:-1]], dtype=int), axis=1)
+        return functools.reduce(jnp.add, map(narrow_product, taps, parts))
 
 
 class UNetDenoiser(nn.Module):
@@ -79,16 +88,24 @@ class UNetDenoiser(nn.Module):
 
     A dense layer to `channels` x `length`, gated residual blocks of dilated convolutions with
     the level's embedding added, and a dense layer from their summed skips back to the arms.
+
+    Attributes:
+        channels: Of each block.
+        length: Of each channel.
+        blocks: Each has twice the dilation of the one before.
+        rectified: Puts a ReLU after the first layer and before the last, as files of format 1 have.
     """
 
     channels: int = 6
     length: int = 128
     blocks: int = 5
+    rectified: bool = False
 
     @nn.compact
     def __call__(self, noisy: jax.Array, level: jax.Array) -> jax.Array:
         embedding = LevelEmbedding(64)(level)
-        hidden = nn.relu(nn.Dense(self.channels * self.length)(noisy)).reshape(self.channels, -1)
+        at_ends = nn.relu if self.rectified else jnp.asarray
+        hidden = at_ends(nn.Dense(self.channels * self.length)(noisy)).reshape(self.channels, -1)
         skips = jnp.zeros_like(hidden)
         for block in range(self.blocks):
             shifted = hidden + nn.Dense(self.channels)(embedding)[:, None]
@@ -100,5 +117,5 @@ class UNetDenoiser(nn.Module):
             mixed = ChannelConv(2 * self.channels, use_bias=False)(gated)
             residual, skip = mixed[: self.channels], mixed[self.channels :]
             hidden, skips = (hidden + residual) / 2**0.5, skips + skip
-        hidden = nn.relu(ChannelConv(self.channels)(skips / self.blocks**0.5))
+        hidden = at_ends(ChannelConv(self.channels)(skips / self.blocks**0.5))
         return nn.Dense(len(noisy), kernel_init=nn.initializers.zeros)(hidden.ravel())
