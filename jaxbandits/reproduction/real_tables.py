@@ -44,7 +44,7 @@ TABLES = {
 }
 FOLDS = 3
 _HORIZON, _TRIALS, _COVERAGE_ROUNDS = 200, (5, 10), (0, 50)
-_PAPERS = ["diffts", "gts_full"]
+_PAPERS = ["diffts", "diffts_approach2", "gts_full"]
 _POLICIES = ["gittins", "gittins_simple", *_PAPERS]
 
 

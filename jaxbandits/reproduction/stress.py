@@ -29,12 +29,14 @@ from jaxbandits.workflow.learner import Learner
 from jaxbandits.workflow.study import Study
 
 _NOISE, _HORIZON = 0.1, 5000
+_FEW_RUNS = (96, 32)  # Runs of Labeled Arms cost more, and vary less.
 
 
 def _play(
     workspace: Workspace, study: Study, names: list[str], learner: Learner | None = None
 ) -> dict[str, Results]:
-    horizon, runs = workspace.sized(quick=(500, 16), reduced=(_HORIZON, 128), paper=(_HORIZON, 500))
+    few = _FEW_RUNS[study.num_arms > 200]
+    horizon, runs = workspace.sized(quick=(500, 16), reduced=(_HORIZON, few), paper=(_HORIZON, 500))
     return workspace.compare(study, names, horizon=horizon, runs=runs, learner=learner)
 
 
