@@ -24,7 +24,7 @@ setup(
         "chex>=0.1.90",
         "clevercsv>=0.8.5",
         "duckdb>=2.0",
-        "filelock>=3.13",  # JAX needs it to bound its compilation cache.
+        "flatbuffers>=24.3",  # JAX needs it to write traced programs.
         "flax>=0.12.8",
         "jax>=0.10",
         "lazy_loader>=0.4",

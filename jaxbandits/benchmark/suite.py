@@ -19,6 +19,7 @@ from jaxbandits.benchmark import (
     rivals,
     targets,
     visitors,
+    waits,
 )
 from jaxbandits.benchmark.timing import Case, Timing, isolated, size_of, with_peak_memory
 from jaxbandits.core.compilation import on_cpu
@@ -110,6 +111,7 @@ def benchmark(
                 for part in _SIDE_BY_SIDE
                 for row in targets.speed_up_rows(report.measured.get(part, {}))
             ],
+            "waits": waits.ratio_rows(report.measured.get("practice", {})),
             "limits": [
                 row for part in report.measured.values() for row in targets.limit_rows(part)
             ],

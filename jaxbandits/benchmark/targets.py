@@ -18,7 +18,7 @@ _SPEED_UPS = {
     "thompson": 100,
     **dict.fromkeys(("training the U-Net", "training the Flexible NN"), 2),
 }
-_SECONDS = {"live decision": 1e-3, "jaxbandits decide": 3, "--help": 0.5}
+_SECONDS = {"--help": 0.5}
 
 
 def same_regret(first: np.ndarray, second: np.ndarray) -> bool:

@@ -71,6 +71,8 @@ def find_levels(
         variance = variances[size, reach] * (evidence.max() > _EVIDENCE_TO_MOVE)
         levels = directions[reach] @ (variance * along[reach])
         luck = slope * (levels @ apart)
+        if xp is np and not levels.any():  # Another pass would find the same.
+            break
 
     # Scaled so that, for two arms, the doubts add up to that of their difference.
     doubt = (

@@ -12,6 +12,7 @@ from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.rules.thompson import Thompson
 from jaxbandits.simulation.results import Results
 from jaxbandits.workflow.built_in import study_of_problem
+from jaxbandits.workflow.study import Study
 
 TITLES = {"labeled_arms": "Labeled Arms", "popular_niche": "Popular and Niche"}
 _ASSUMED_NOISES = (0.1, 0.05)  # The first is the true one.
@@ -24,6 +25,11 @@ _VARIANTS: tuple[tuple[str, dict[str, object]], ...] = (
 def figure1_size(workspace: Workspace) -> tuple[int, int]:
     """(rounds, tasks)."""
     return workspace.sized(quick=(100, 8), reduced=(5000, 40), paper=(5000, 100))
+
+
+def task_runs(workspace: Workspace, study: Study) -> int:
+    """For the default policies. Runs of Labeled Arms cost more than others, and vary less."""
+    return workspace.sized(quick=16, reduced=32 if study.num_arms > 200 else 96, paper=500)
 
 
 def at_each_noise(

@@ -9,7 +9,7 @@ from jaxbandits.evaluation import plotting
 from jaxbandits.evaluation.estimates import paired_difference
 from jaxbandits.evaluation.report import Report
 from jaxbandits.evaluation.summaries import curve_rows, summary_rows
-from jaxbandits.reproduction.diffusion_paper import TITLES, at_each_noise, figure1_size
+from jaxbandits.reproduction.diffusion_paper import TITLES, at_each_noise, figure1_size, task_runs
 from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.simulation.results import Results
 from jaxbandits.workflow.built_in import study_of_problem
@@ -56,21 +56,17 @@ def headline(workspace: Workspace) -> Report:
 
 
 def _synthetic_tasks(workspace: Workspace, name: str) -> _Sides:
-    study, (horizon, figure1_runs) = (
-        study_of_problem(name, seed=workspace.seed),
-        figure1_size(workspace),
-    )
-    # The U-Net plays the first of the tasks: Figure 1 shares these costly pieces.
+    study, (horizon, _) = study_of_problem(name, seed=workspace.seed), figure1_size(workspace)
+    # On 2 cores, Figure 1 alone can afford the U-Net.
+    settings = {"diffts_approach2": 500, "diffts": 500, "diffts_unet": 100}
+    if workspace.size != "paper":
+        settings = {"diffts_approach2": task_runs(workspace, study) // 2}
     theirs = {
         f"{policy}, noise {assumed}": results[policy]
-        for policy, runs in (
-            ("diffts", 500),
-            ("diffts_approach2", 500),
-            ("diffts_unet", figure1_runs),
-        )
+        for policy, runs in settings.items()
         for assumed, results in at_each_noise(workspace, name, [policy], horizon, runs).items()
     }
-    return workspace.compare(study, _NEW, horizon=horizon, runs=500), theirs
+    return workspace.compare(study, _NEW, horizon=horizon, runs=task_runs(workspace, study)), theirs
 
 
 def _mixture_beta(workspace: Workspace) -> _Sides:
@@ -79,7 +75,7 @@ def _mixture_beta(workspace: Workspace) -> _Sides:
     runs = workspace.sized(quick=500, reduced=5000, paper=5000)
     theirs = play(["beta_nn"], runs=runs)
     if workspace.size != "quick":
-        theirs |= play(["psar", "psar_full"], runs=500 if workspace.size == "reduced" else runs)
+        theirs |= play(["psar", "psar_full"], runs=100 if workspace.size == "reduced" else runs)
     return play([*_NEW, "beta_ts"], runs=runs), theirs
 
 

@@ -18,7 +18,7 @@ from jaxbandits.priors.gaussian.diagonal import DiagonalGaussian
 from jaxbandits.problems import past
 from jaxbandits.problems.altered import Altered, Unstructured
 from jaxbandits.problems.base import Problem
-from jaxbandits.reproduction.diffusion_paper import TITLES
+from jaxbandits.reproduction.diffusion_paper import TITLES, task_runs
 from jaxbandits.reproduction.workspace import Workspace
 from jaxbandits.rules.gittins import Gittins
 from jaxbandits.rules.thompson import Thompson
@@ -29,14 +29,12 @@ from jaxbandits.workflow.learner import Learner
 from jaxbandits.workflow.study import Study
 
 _NOISE, _HORIZON = 0.1, 5000
-_FEW_RUNS = (96, 32)  # Runs of Labeled Arms cost more, and vary less.
 
 
 def _play(
     workspace: Workspace, study: Study, names: list[str], learner: Learner | None = None
 ) -> dict[str, Results]:
-    few = _FEW_RUNS[study.num_arms > 200]
-    horizon, runs = workspace.sized(quick=(500, 16), reduced=(_HORIZON, few), paper=(_HORIZON, 500))
+    horizon, runs = 500 if workspace.size == "quick" else _HORIZON, task_runs(workspace, study)
     return workspace.compare(study, names, horizon=horizon, runs=runs, learner=learner)
 
 
