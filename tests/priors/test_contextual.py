@@ -117,6 +117,7 @@ def test_the_basis_is_centred_and_bounded_whatever_the_columns(columns):
     functions = basis.of_rows(np.float32(np.vstack([visitors, 1e30 * np.ones(len(columns))])))
     assert_allclose(functions[:40].mean(axis=0), np.eye(basis.size)[0], atol=1e-3)
     assert_allclose(functions[:40].var(axis=0).sum(), columns != [3], atol=1e-3)
+    assert_allclose(functions[:40, 1:].var(axis=0), basis.variances, atol=1e-4)
     assert np.linalg.norm(functions[40]) < 10
 
 

@@ -11,8 +11,8 @@ from jaxbandits.core.pytree import Node
 MOST_FUNCTIONS, LANDMARKS = 256, 512
 
 _SAMPLE, _KNOTS, _WAVES = 4096, 128, 8
-_LINEAR_SHARE, _WAVE_SHARE = 0.3, 0.15  # Of the bumps' variance, roughly.
-_BANDWIDTH = 0.5  # Of the mean squared distance between two visitors.
+_LINEAR_SHARE, _WAVE_SHARE = 0.5, 0.3  # Of the bumps' variance, roughly.
+_BANDWIDTH = 0.6  # Of the mean squared distance between two visitors.
 _WHITENING = 0.3  # 0 leaves correlated columns as they are, and 1 whitens them fully.
 _ROWS_AT_ONCE = 512
 
@@ -30,6 +30,7 @@ class Basis(Node):
         metric: From ranks to the space of the bumps, `[X, X]`.
         landmarks: The bumps' centres there, `[L, X]`.
         projection: From a constant, lines, waves and bumps to the D functions, `[B, D]`.
+        variances: Of the functions after the constant, between visitors, `[D - 1]`.
     """
 
     knots: jax.Array
@@ -38,6 +39,7 @@ class Basis(Node):
     metric: jax.Array
     landmarks: jax.Array
     projection: jax.Array
+    variances: jax.Array
 
     @property
     def size(self) -> int:
@@ -56,7 +58,10 @@ class Basis(Node):
 
     def _parts(self, visitor: jax.Array) -> jax.Array:
         visitor = jnp.clip(visitor, self.knots[0], self.knots[-1])
-        ranks = jnp.sign(visitor - self.knots).mean(axis=0) / 2
+        # As a product, since XLA takes ten times as long over a mean.
+        ranks = jnp.sign(visitor[:, None] - self.knots.T) @ np.full(
+            _KNOTS, 0.5 / _KNOTS, np.float32
+        )
         order = np.arange(1, _WAVES + 1, dtype=np.float32)
         waves = jnp.cos(np.pi * order * (ranks[self.numeric, None] + 0.5)) / order
         waves *= (_WAVE_SHARE / self.columns / 0.76) ** 0.5  # Unscaled, their variance is 0.76.
@@ -99,7 +104,15 @@ class Basis(Node):
         explicit = 1 + len(slopes) + _WAVES * is_numeric.sum()
         whitening = np.eye(explicit + len(landmarks))
         whitening[explicit:, explicit:] = vectors / np.sqrt(np.maximum(values, 1e-5 * values[-1]))
-        fields = knots, slopes, np.flatnonzero(is_numeric), metric, landmarks, whitening
+        fields = (
+            knots,
+            slopes,
+            np.flatnonzero(is_numeric),
+            metric,
+            landmarks,
+            whitening,
+            np.zeros(0),
+        )
         whole = cls(
             *(jnp.asarray(x, jnp.int32 if x.dtype.kind == "i" else jnp.float32) for x in fields)
         )
@@ -108,10 +121,14 @@ class Basis(Node):
         centre = features.mean(axis=0)
         variances, axes = _principal(features - centre)
         count = min(np.sum(variances > 1e-7 * max(variances.sum(), 1e-3)), MOST_FUNCTIONS - 1)
-        axes = axes[:, :count] / np.sqrt(variances[:count].sum())
+        total = variances[:count].sum()
+        axes = axes[:, :count] / np.sqrt(total)
         axes[0] -= centre @ axes
         projection = whitening @ np.column_stack([np.eye(len(axes))[0], axes])
-        return whole.replace(projection=jnp.asarray(projection, jnp.float32))
+        return whole.replace(
+            projection=jnp.asarray(projection, jnp.float32),
+            variances=jnp.asarray(variances[:count] / total, jnp.float32),
+        )
 
 
 @jax.jit

@@ -23,24 +23,27 @@ class _Scale(NamedTuple):
     Attributes:
         size: The functions that it uses. A weak dependence shows only in the first few.
         variance: Of an arm's mean between visitors.
+        tilt: The power of its own variance by which each function is favoured. Above 0, means
+            are smoother and nearer to lines.
         between: Of the arms' averages.
         shared: The variance of a dependence that all arms share, over `variance`.
     """
 
     size: int
     variance: float
+    tilt: float
     between: float
     shared: float
     log_odds: float
     kappa_per_arm: float
 
 
-# The richest starts far ahead: acting on a poorer one would hide the evidence against that one.
+# The richest starts ahead: acting on a poorer one would hide the evidence against that one.
 _SCALES = (
-    _Scale(MOST_FUNCTIONS, 7, 1, 0, 0, 0.001),
-    _Scale(64, 1, 0.3, 0, -40, 0.0006),
-    _Scale(32, 0.02, 0.02, 2, -55, 0.008),
-    _Scale(1, 0, 0.02, 0, -55, 0.15),
+    _Scale(MOST_FUNCTIONS, 4, 0, 1, 0, 0, 0.0015),
+    _Scale(64, 1, 0.3, 0.3, 0, -12, 0.0015),
+    _Scale(32, 0.02, 0, 0.02, 2, -28, 0.008),
+    _Scale(1, 0, 0, 0.02, 0, -28, 0.15),
 )
 _LEVEL_VARIANCE = 4.0
 _NOISE_WEIGHT = 4.0  # Rewards or, where most are 0, those that are not.
@@ -66,10 +69,12 @@ def contextual_prior(
     if mean_reward is None:
         mean_reward = (low + high) / 2 if np.isfinite(high - low) else 0.0
     trend = jnp.zeros((1, basis.size), jnp.float32).at[0, 0].set(mean_reward)
+    variances = np.asarray(basis.variances)
 
     def hypothesis(scale: _Scale) -> Hypothesis:
         others = min(scale.size, basis.size) - 1
-        own = [scale.between] + [scale.variance] * others
+        favour = variances**scale.tilt
+        own = [scale.between, *(scale.variance * favour[:others] / (favour @ variances))]
         shared = [_LEVEL_VARIANCE / scale.between] + [scale.shared] * (others * (scale.shared > 0))
         loading, shared_std = (jnp.asarray(np.sqrt(x), jnp.float32) for x in (own, shared))
         return Hypothesis(trend, loading, shared_std, float(scale.log_odds), scale.kappa_per_arm)
