@@ -89,8 +89,8 @@ def estimate_value(rewards: np.ndarray, terms: Terms, instability: float = 0.0) 
     """The doubly robust estimate, with an interval that allows for rewards that were not drawn.
 
     A few heavy rows often decide the estimate, and when they happen to agree, the sample variance
-    is far too small. So each end is tested with the variance that would hold if it were the truth,
-    as in Wilson's interval, which this is for clicks with equal weights.
+    is far too small. So each end is tested with the variance and skew that would hold if it were
+    the truth. For clicks with equal weights, this is Wilson's interval corrected for skew.
 
     Args:
         rewards: `[N]`.
@@ -102,23 +102,42 @@ def estimate_value(rewards: np.ndarray, terms: Terms, instability: float = 0.0) 
     if least == most:  # No click yet does not show that there are none.
         least, most = min(least, 0.0), max(most, 1.0)
     value = float(np.clip(scores.mean(), least, most))
-    variance = scores.var() + instability
     uncovered = max(-unexplained_weight(terms.weights), 0.0)
 
     def end(extreme: float) -> float:
-        # Rewards move to the extreme, the heaviest likeliest, until the value has gone a share s of
-        # the gap. The end solves size (s gap)^2 = z^2 (variance + s slope - (s gap)^2).
         gap, moves = extreme - value, terms.weights * (extreme - rewards)
         if gap == 0:
             return value
-        growth = (terms.weights * moves) @ (2 * (scores - value) + moves)
-        slope = gap * growth / (terms.weights @ moves) if moves.any() else 0.0
-        square = (size / _Z**2 + 1) * gap**2
-        share = (slope + np.sqrt(slope**2 + 4 * square * variance)) / (2 * square)
-        return value + min(float(share) + uncovered, 1.0) * gap
+        share = _reach((scores - value) / gap, moves / gap, terms.weights, instability / gap**2)
+        return value + min(share + uncovered, 1.0) * gap
 
     total = float(terms.weights @ rewards)
     return Value(value, end(least), end(most), total / size, total / float(terms.weights.sum()))
+
+
+def _reach(scores: np.ndarray, moves: np.ndarray, weights: np.ndarray, instability: float) -> float:
+    """The largest mean that a score test at 2.5% would not reject, for `scores` `[N]` around 0.
+
+    The mean rises as rows make their `moves`, the heaviest likeliest. The skew at the end that the
+    variance alone would give shifts the test, as in Cornish and Fisher's expansion.
+    """
+    size, moved = len(scores), scores + moves
+    shares = weights / (weights @ moves or np.inf)
+    square, cube = scores @ scores / size + instability, scores**2 @ scores / size
+    square_slope = shares @ (moved**2 - scores**2)
+    cube_slope = shares @ (moved**2 * moved - scores**2 * scores)
+
+    def solved(shift: float) -> float:
+        # size (mean + shift)^2 = z^2 (square + mean square_slope - mean^2)
+        rows = size / _Z**2
+        half = (square_slope / 2 - rows * shift) / (rows + 1)
+        return half + max(half**2 + (square - rows * shift**2) / (rows + 1), 0) ** 0.5
+
+    mean = solved(0)
+    variance = square + mean * square_slope - mean**2
+    third = cube + mean * cube_slope - 3 * mean * variance - mean**3
+    skew = np.clip(third / max(variance, 1e-300), scores.min(), moved.max())
+    return max(float(solved((_Z**2 - 1) / 6 * skew / size)), 0.0)
 
 
 def difference(

@@ -124,6 +124,11 @@ def _summary(errors: np.ndarray) -> Row:
     """Of `[answers, estimates]`."""
     value, low, high, ips, snips = errors.T
     coverage = np.mean((low <= 0) & (high >= 0))
+    # By the delta method, on the same logs.
+    ratio = np.sqrt(np.mean(value**2) / np.mean(ips**2))
+    doubt = np.std(value**2 / np.mean(value**2) - ips**2 / np.mean(ips**2)) / (
+        2 * len(value) ** 0.5
+    )
     return {
         "coverage": coverage,
         "coverage_stderr": np.sqrt(coverage * (1 - coverage) / len(value)),
@@ -131,6 +136,8 @@ def _summary(errors: np.ndarray) -> Row:
         "rmse": np.sqrt(np.mean(value**2)),
         "ips_rmse": np.sqrt(np.mean(ips**2)),
         "snips_rmse": np.sqrt(np.mean(snips**2)),
+        "over_ips": ratio,
+        "over_ips_stderr": ratio * doubt,
     }
 
 

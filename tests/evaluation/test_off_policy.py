@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 from jaxbandits.evaluation import off_policy
 from jaxbandits.evaluation.log_folds import deal
@@ -12,11 +12,28 @@ def plain(weights):
     return Terms(weights, np.zeros(len(weights)), np.zeros(len(weights)))
 
 
-@pytest.mark.parametrize("clicks", [0, 1, 30, 999, 1000])
-def test_equal_weights_on_clicks_give_wilsons_interval(clicks):
-    found = off_policy.estimate_value(1.0 * (np.arange(1000) < clicks), plain(np.ones(1000)))
-    wilson = stats.binomtest(clicks, 1000).proportion_ci(method="wilson")
-    assert found[:3] == pytest.approx((clicks / 1000, *wilson), rel=1e-6, abs=1e-12)
+def of_clicks(clicks, size):
+    return off_policy.estimate_value(1.0 * (np.arange(size) < clicks), plain(np.ones(size)))
+
+
+@pytest.mark.parametrize("clicks", [1, 30, 500, 999])
+def test_equal_weights_on_clicks_give_the_score_interval_corrected_for_skew(clicks):
+    def miss(rate, z):
+        spread, skew = np.sqrt(1000 * rate * (1 - rate)), (z**2 - 1) * (1 - 2 * rate) / 6
+        return clicks - 1000 * rate - z * spread - skew
+
+    rate, z = clicks / 1000, stats.norm.ppf(0.975)
+    ends = optimize.brentq(miss, 0, rate, z), optimize.brentq(miss, rate, 1, -z)
+    assert of_clicks(clicks, 1000)[:3] == pytest.approx((rate, *ends), abs=1e-5)
+
+
+def test_rare_clicks_are_overstated_one_time_in_forty():
+    """By the binomial law itself. Wilson's lies above the rate 4% of the time."""
+    rates, clicks = np.geomspace(2e-4, 0.02, 200)[:, None], np.arange(60)
+    _, low, high, *_ = np.transpose([of_clicks(count, 1000) for count in clicks])
+    chances = stats.binom.pmf(clicks, 1000, rates)
+    assert np.sum(chances * (low > rates), axis=1).mean() == pytest.approx(0.025, abs=0.005)
+    assert np.sum(chances * ((low <= rates) & (rates <= high)), axis=1).min() > 0.9
 
 
 def test_the_three_estimates_by_hand():
