@@ -1,4 +1,4 @@
-"""Deciding for each visitor, beside Vowpal Wabbit: mistakes on labelled tables, and time."""
+"""Deciding for each visitor, beside Vowpal Wabbit and LinUCB: mistakes on labelled tables, and time."""
 
 import csv
 from functools import partial
@@ -13,10 +13,12 @@ from jaxbandits.benchmark.baselines import vowpal
 from jaxbandits.benchmark.timing import Case, Timing, fastest, timed
 from jaxbandits.data.visitors import VisitorTable
 from jaxbandits.problems.visitors import Visitors
-from jaxbandits.reproduction.contexts import labelled_study, labelled_tables
+from jaxbandits.reproduction.contexts import labelled_study, labelled_tables, linear_settings
+from jaxbandits.rules.contextual import LinUCB
 from jaxbandits.workflow.learner import Learner
 
-ARMS, _COLUMNS, _ROUNDS, _RUNS = 7, 9, 5000, 3
+ARMS, _COLUMNS, _ROUNDS = 7, 9, 5000
+_ROUNDS_IN_ALL, _MOST_RUNS = 15_000, 32
 _KEY_SEED, _WARM_UP = 0, 1000
 _BY = "Vowpal Wabbit"
 
@@ -37,6 +39,11 @@ def _rounds(problem: jb.Problem) -> int:
     return min(_ROUNDS, len(problem.visitors))
 
 
+def _runs(problem: jb.Problem) -> int:
+    """A short table is played more often, since its mistakes vary more."""
+    return min(_ROUNDS_IN_ALL // _rounds(problem), _MOST_RUNS)
+
+
 def _stream(problem: jb.Problem, run: int) -> tuple[np.ndarray, np.ndarray]:
     """The very visitors and rewards that `simulate` gives this run."""
     keys = jb.run_keys(jax.random.key(_KEY_SEED), run)
@@ -48,19 +55,31 @@ def _stream(problem: jb.Problem, run: int) -> tuple[np.ndarray, np.ndarray]:
 def our_mistakes(path: Path) -> Timing:
     """Of `gittins`, per round."""
     study = labelled_study(path)
-    rounds = _rounds(study.problem)
+    rounds, runs = _rounds(study.problem), _runs(study.problem)
     policy = study.policy("gittins", Learner(study.history, study.likelihood), rounds)
-    runs = jb.simulate(jax.random.key(_KEY_SEED), policy, study.problem, horizon=rounds, runs=_RUNS)
-    return Timing(runs.seconds / (_RUNS * rounds), runs.compile_seconds, runs.regret[:, -1])
+    made = jb.simulate(jax.random.key(_KEY_SEED), policy, study.problem, horizon=rounds, runs=runs)
+    return Timing(made.seconds / (runs * rounds), made.compile_seconds, made.regret[:, -1])
 
 
 def their_mistakes(path: Path) -> Timing:
     """At the setting that does best on one further run."""
     problem = labelled_study(path).problem
-    *streams, trial = (_stream(problem, run) for run in range(_RUNS + 1))
-    best = min(vowpal.SETTINGS, key=lambda setting: vowpal.mistakes(setting, *trial, _RUNS))
+    rounds, runs = _rounds(problem), _runs(problem)
+    *streams, trial = (_stream(problem, run) for run in range(runs + 1))
+    best = min(vowpal.SETTINGS, key=lambda setting: vowpal.mistakes(setting, *trial, runs))
     seconds, made = timed(lambda: [vowpal.mistakes(best, *s, run) for run, s in enumerate(streams)])
-    return Timing(seconds / (_RUNS * _rounds(problem)), regret=np.array(made))
+    return Timing(seconds / (runs * rounds), regret=np.array(made))
+
+
+def linear_mistakes(path: Path) -> Timing:
+    """Of LinUCB, at the setting that does best on these very runs."""
+    problem = labelled_study(path).problem
+    assert isinstance(problem, Visitors)
+    rounds, runs = _rounds(problem), _runs(problem)
+    settings = linear_settings(LinUCB, problem.visitors.shape[1])
+    tried = jb.sweep(jax.random.key(_KEY_SEED), settings, problem, horizon=rounds, runs=runs)
+    best = min(tried, key=lambda each: each.regret[:, -1].mean())
+    return Timing(best.seconds / (runs * rounds), regret=best.regret[:, -1])
 
 
 def our_batch(path: Path) -> Timing:
@@ -95,7 +114,8 @@ def _mistake_cases(name: str, path: Path) -> list[Case]:
     ours = Case(
         f"mistakes on {name}", f"up to {_ROUNDS:,} rounds", "round", partial(our_mistakes, path)
     )
-    return [ours, ours._replace(measure=partial(their_mistakes, path), by=_BY)]
+    peers = {_BY: their_mistakes, "LinUCB": linear_mistakes}
+    return [ours, *(ours._replace(measure=partial(f, path), by=by) for by, f in peers.items())]
 
 
 def cases(folder: Path) -> list[Case]:

@@ -37,6 +37,11 @@ def labelled_study(path: Path) -> Study:
     return study_of_table(read_table(path, Columns(label="label")))
 
 
+def linear_settings(rule: type[LinUCB], columns: int) -> list[LinUCB]:
+    """The settings among which a linear baseline has its best."""
+    return [rule(columns, alpha, ridge) for alpha, ridge in itertools.product(_ALPHAS, _RIDGES)]
+
+
 def contexts(workspace: Workspace) -> Report:
     """`workspace.data` is the folder that holds visitors/ and tasks/drugs.csv, or either."""
     folder, played = workspace.data or Path(), {}
@@ -68,10 +73,8 @@ def _play(
     names = ["gittins", "thompson", *further, "even_split"]
     results = workspace.compare(study, names, horizon=horizon, runs=runs)
     for name, rule in (("linucb", LinUCB), ("linear_ts", LinearThompson)):
-        settings = {
-            f"{name} {alpha} {ridge}": rule(study.history.visits.visitors.shape[1], alpha, ridge)
-            for alpha, ridge in itertools.product(_ALPHAS, _RIDGES)
-        }
+        grid = linear_settings(rule, study.history.visits.visitors.shape[1])
+        settings = {f"{name} {each.alpha} {each.ridge}": each for each in grid}
         tried = workspace.play(settings, study.problem, horizon=horizon, runs=runs).values()
         best = min(tried, key=lambda each: each.regret[:, -1].mean())
         results[name] = best.scaled(study.encoding.unit.scale)
