@@ -1,4 +1,4 @@
-"""Deciding for each visitor, beside Vowpal Wabbit and LinUCB: mistakes on labelled tables, and time."""
+"""Deciding for each visitor, beside the peers: mistakes on labelled tables, and time."""
 
 import csv
 from functools import partial

@@ -78,7 +78,8 @@ def _play(
         tried = workspace.play(settings, study.problem, horizon=horizon, runs=runs).values()
         best = min(tried, key=lambda each: each.regret[:, -1].mean())
         results[name] = best.scaled(study.encoding.unit.scale)
-    return results
+    # Last, so that the others have the same colours in every panel.
+    return {name: results[name] for name in sorted(results, key=further.__contains__)}
 
 
 def _rows(table: str, results: dict[str, Results]) -> list[Row]:

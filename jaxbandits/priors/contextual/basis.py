@@ -1,5 +1,6 @@
 """Functions of a visitor, whose weighted sums can be any arm's mean reward."""
 
+from functools import partial
 from typing import Self
 
 import jax
@@ -59,9 +60,8 @@ class Basis(Node):
     def _parts(self, visitor: jax.Array) -> jax.Array:
         visitor = jnp.clip(visitor, self.knots[0], self.knots[-1])
         # As a product, since XLA takes ten times as long over a mean.
-        ranks = jnp.sign(visitor[:, None] - self.knots.T) @ np.full(
-            _KNOTS, 0.5 / _KNOTS, np.float32
-        )
+        steps = np.full(_KNOTS, 0.5 / _KNOTS, np.float32)
+        ranks = jnp.sign(visitor[:, None] - self.knots.T) @ steps
         order = np.arange(1, _WAVES + 1, dtype=np.float32)
         waves = jnp.cos(np.pi * order * (ranks[self.numeric, None] + 0.5)) / order
         waves *= (_WAVE_SHARE / self.columns / 0.76) ** 0.5  # Unscaled, their variance is 0.76.
@@ -104,18 +104,10 @@ class Basis(Node):
         explicit = 1 + len(slopes) + _WAVES * is_numeric.sum()
         whitening = np.eye(explicit + len(landmarks))
         whitening[explicit:, explicit:] = vectors / np.sqrt(np.maximum(values, 1e-5 * values[-1]))
-        fields = (
-            knots,
-            slopes,
-            np.flatnonzero(is_numeric),
-            metric,
-            landmarks,
-            whitening,
-            np.zeros(0),
-        )
-        whole = cls(
-            *(jnp.asarray(x, jnp.int32 if x.dtype.kind == "i" else jnp.float32) for x in fields)
-        )
+        array = partial(jnp.asarray, dtype=jnp.float32)
+        numeric = jnp.asarray(np.flatnonzero(is_numeric), jnp.int32)
+        bumps = array(metric), array(landmarks)
+        whole = cls(array(knots), array(slopes), numeric, *bumps, array(whitening), array([]))
 
         features = whole.of_rows(sample).astype(np.float64)
         centre = features.mean(axis=0)
@@ -125,10 +117,8 @@ class Basis(Node):
         axes = axes[:, :count] / np.sqrt(total)
         axes[0] -= centre @ axes
         projection = whitening @ np.column_stack([np.eye(len(axes))[0], axes])
-        return whole.replace(
-            projection=jnp.asarray(projection, jnp.float32),
-            variances=jnp.asarray(variances[:count] / total, jnp.float32),
-        )
+        shares = variances[:count] / total
+        return whole.replace(projection=array(projection), variances=array(shares))
 
 
 @jax.jit
