@@ -101,9 +101,26 @@ class Prior(Node):
         """Each arm's own posterior, `[M, K]`. Optional, like `mean`."""
         raise NotImplementedError
 
+    def improvement(self, state: State, level: jax.Array) -> jax.Array:
+        """What an exact trial of each new arm `[K]` may add to the best so far, `level`."""
+        return self.marginals(state).tail(level)[1]
+
     def provides(self, method: Method) -> bool:
         """Whether this prior has an optional method. A wrapper answers for what it wraps."""
         return getattr(type(self), method) is not getattr(Prior, method)
+
+
+class Wrapper(Prior):
+    """Base of the priors that are built on another, and assume its rewards."""
+
+    prior: Prior
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.prior.likelihood
+
+    def assuming(self, likelihood: Likelihood) -> Self:
+        return self.replace(prior=self.prior.assuming(likelihood))
 
 
 class BinaryPrior(Prior):

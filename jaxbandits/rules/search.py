@@ -22,11 +22,13 @@ def trial_gains(prior: Prior, state: State, trials: ArrayLike = 1) -> jax.Array:
     """By how much so many `trials` of each arm `[K]` are expected to raise the kept arm's mean.
 
     It is the knowledge gradient (Frazier et al., 2008) among the arms tried. For exact trials that
-    is the expected improvement.
+    is the prior's expected `improvement`.
     """
     marginals = prior.marginals(state)
     mean, variance = marginals.mean, marginals.variance
     kept = kept_arm_scores(mean, state)
+    if isinstance(prior.likelihood, ExactTrials):
+        return jnp.where(state.evidence.count > 0, 0, prior.improvement(state, kept.max()))
     is_leader = jnp.arange(state.arms.size) == kept.argmax()
     second, any_other = (
         jnp.where(is_leader | ~state.arms.available, -jnp.inf, values).max()
