@@ -16,6 +16,7 @@ from jaxbandits.workflow.built_in import study_of_problem
 from jaxbandits.workflow.table_study import study_of_table
 
 _NEW = ["gittins", "thompson", "gittins_simple"]
+_DIFFTS = ["diffts_unet", "diffts", "diffts_approach2"]
 _Played = dict[str, Results]
 _Sides = tuple[_Played, _Played]
 """Ours with any plain baseline, and a paper's settings."""
@@ -56,15 +57,12 @@ def headline(workspace: Workspace) -> Report:
 
 
 def _synthetic_tasks(workspace: Workspace, name: str) -> _Sides:
-    study, (horizon, _) = study_of_problem(name, seed=workspace.seed), figure1_size(workspace)
-    # On 2 cores, Figure 1 alone can afford the U-Net.
-    settings = {"diffts_approach2": 500, "diffts": 500, "diffts_unet": 100}
-    if workspace.size != "paper":
-        settings = {"diffts_approach2": task_runs(workspace, study) // 2}
+    # At Figure 1's size, which shares these costly pieces.
+    study, (horizon, runs) = study_of_problem(name, seed=workspace.seed), figure1_size(workspace)
     theirs = {
-        f"{policy}, noise {assumed}": results[policy]
-        for policy, runs in settings.items()
-        for assumed, results in at_each_noise(workspace, name, [policy], horizon, runs).items()
+        f"{policy}, noise {assumed}": played
+        for assumed, results in at_each_noise(workspace, name, _DIFFTS, horizon, runs).items()
+        for policy, played in results.items()
     }
     return workspace.compare(study, _NEW, horizon=horizon, runs=task_runs(workspace, study)), theirs
 
