@@ -91,7 +91,7 @@ flags.DEFINE_integer(
 )
 
 
-def _decision() -> "jb.Decision | jb.Assignments":
+def _decision() -> jb.Decision | jb.Assignments:
     bandit = jb.Bandit(
         FLAGS.prior,
         horizon=FLAGS.horizon,

@@ -70,7 +70,7 @@ def _unwinding_on_signals() -> Iterator[None]:
         received.append(number)
         raise KeyboardInterrupt(number)
 
-    def unraisable(event: "sys.UnraisableHookArgs") -> None:
+    def unraisable(event: sys.UnraisableHookArgs) -> None:
         # Python drops what is raised inside a garbage collector's callback, and JAX has one.
         if event.exc_type is KeyboardInterrupt and received:
             threading.Timer(0.01, signal.raise_signal, received[:1]).start()

@@ -110,7 +110,7 @@ def define_window(values: flags.FlagValues) -> None:
     flags.DEFINE_float("conversion_window", None, text, flag_values=values)
 
 
-def build_study(values: flags.FlagValues) -> "jb.Study":
+def build_study(values: flags.FlagValues) -> jb.Study:
     """The study that the flags describe."""
     with source_of(values) as (source, options):
         if isinstance(source, jb.Study):
@@ -121,7 +121,7 @@ def build_study(values: flags.FlagValues) -> "jb.Study":
 @contextlib.contextmanager
 def source_of(
     values: flags.FlagValues,
-) -> Iterator[tuple["jb.Study | jb.TaskTable | jb.ItemTable", dict[str, Any]]]:
+) -> Iterator[tuple[jb.Study | jb.TaskTable | jb.ItemTable, dict[str, Any]]]:
     """A built-in study, or a table and its options. Faults inside the block name the table."""
     if (values.problem is None) == (values.data is None):
         raise InputError("give either --problem=NAME or --data=FILE")

@@ -68,7 +68,7 @@ class Launches(NamedTuple):
     host_transfers: int
 
     @classmethod
-    def of(cls, program: str, rounds: int) -> "Launches":
+    def of(cls, program: str, rounds: int) -> Launches:
         """From optimised HLO. Work outside the loop of `rounds` passes is not per round."""
         kernels = loops = transfers = 0
         for operation, line, passes in _instructions(program):

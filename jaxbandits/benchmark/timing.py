@@ -8,15 +8,13 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 import jaxbandits as jb
 from jaxbandits.core.errors import InputError
-
-T = TypeVar("T")
 
 _ENOUGH_SECONDS = 1.0
 
@@ -58,7 +56,7 @@ class Case(NamedTuple):
     by: str = "jaxbandits"
 
 
-def isolated(function: Callable[..., T], *arguments: object) -> T:
+def isolated[T](function: Callable[..., T], *arguments: object) -> T:
     """A call in a fresh process, where nothing is compiled yet and no memory is left over."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["jaxbandits.workflow.fitting"])
@@ -66,7 +64,7 @@ def isolated(function: Callable[..., T], *arguments: object) -> T:
         return pool.submit(function, *arguments).result()
 
 
-def on_one_core(function: Callable[..., T], *arguments: object) -> T:
+def on_one_core[T](function: Callable[..., T], *arguments: object) -> T:
     """A call that, with the threads that it starts, has one core. For a fresh process."""
     if not hasattr(os, "sched_setaffinity"):
         raise InputError("this system cannot hold a process to one core")
@@ -89,14 +87,14 @@ def with_peak_memory(case: Case) -> Timing:
     )
 
 
-def timed(function: Callable[[], T]) -> tuple[float, T]:
+def timed[T](function: Callable[[], T]) -> tuple[float, T]:
     """The seconds that a call takes, and its result."""
     started = time.perf_counter()
     result = function()
     return time.perf_counter() - started, result
 
 
-def fastest(function: Callable[[], tuple[float, T]]) -> tuple[float, T]:
+def fastest[T](function: Callable[[], tuple[float, T]]) -> tuple[float, T]:
     """The least (seconds, result) of as many calls as take a second in all."""
     tries = [function()]
     while sum(seconds for seconds, _ in tries) < _ENOUGH_SECONDS:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +18,6 @@ _TINY_KERNEL_OPTIONS = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 _UNROLLED = 5
-T = TypeVar("T")
 
 
 def on_cpu() -> bool:
@@ -62,14 +60,14 @@ def narrow_product(kernel: jax.Array, rows: jax.Array) -> jax.Array:
     return (kernel.reshape(kernel.shape + (1,) * (rows.ndim - 1)) * rows).sum(axis=1)
 
 
-def updated_if(is_due: jax.Array, update: Callable[[T], T], value: T) -> T:
+def updated_if[T](is_due: jax.Array, update: Callable[[T], T], value: T) -> T:
     """`update(value)` or `value`. An accelerator computes both: the host would have to pick."""
     if on_cpu():
         return jax.lax.cond(is_due, update, lambda value: value, value)
     return jax.tree.map(functools.partial(jnp.where, is_due), update(value), value)
 
 
-def repeat_while(
+def repeat_while[T](
     is_open: Callable[[T], jax.Array], step: Callable[[T], T], start: T, most: int
 ) -> T:
     """Takes `step` while it `is_open`, at `most` so often. Further steps must change nothing.

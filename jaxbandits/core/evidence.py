@@ -45,11 +45,11 @@ class Seen(NamedTuple):
     count: jax.Array  # type: ignore[assignment]
     further: tuple[jax.Array, ...] = ()
 
-    def of_arms(self, arms: ArmIndex) -> "Seen":
+    def of_arms(self, arms: ArmIndex) -> Seen:
         """Of some arms only."""
         return jax.tree.map(lambda column: column[arms], self)
 
-    def without(self, is_dropped: jax.Array) -> "Seen":
+    def without(self, is_dropped: jax.Array) -> Seen:
         """As if the marked arms had given no rewards."""
         return jax.tree.map(lambda column: jnp.where(is_dropped, 0, column), self)
 

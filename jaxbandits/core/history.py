@@ -185,7 +185,7 @@ class ItemHistory(History):
     def mean_reward(self) -> float:
         return float(np.mean(self.rates))
 
-    def pooled(self) -> "ItemHistory":
+    def pooled(self) -> ItemHistory:
         """The same items without any counts by context."""
         return ItemHistory(
             **{f.name: getattr(self, f.name) for f in dataclasses.fields(ItemHistory)}
@@ -235,7 +235,7 @@ class ContextualHistory(ItemHistory):
         failures = self.context_trials - self.context_successes
         return jnp.stack([failures, self.context_successes], axis=-1).reshape(len(self), -1)
 
-    def as_visits(self) -> "VisitorHistory":
+    def as_visits(self) -> VisitorHistory:
         """With each context as a one-hot visitor. A last column is left for unknown contexts."""
         totals, trials = np.array([self.context_successes, self.context_trials], np.float64)
         (item, context), count = np.nonzero(trials), trials.shape[1]

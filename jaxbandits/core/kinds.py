@@ -15,11 +15,11 @@ class Kind(NamedTuple):
     unless: tuple[type[Likelihood], ...] = ()
 
     @classmethod
-    def of(cls, history: History, likelihood: Likelihood) -> "Kind":
+    def of(cls, history: History, likelihood: Likelihood) -> Kind:
         """The kind of exactly this history."""
         return cls(history.form, type(likelihood))
 
-    def covers(self, kind: "Kind") -> bool:
+    def covers(self, kind: Kind) -> bool:
         """Whether the kind of one history is among these."""
         is_wanted = kind.forms in self.forms and issubclass(kind.rewards, self.rewards)
         return is_wanted and not issubclass(kind.rewards, self.unless)

@@ -8,14 +8,12 @@ SIMD lane. It changes layouts, never the logic: policies are written for one tas
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.extend import core
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _Running = tuple[jax.Array, Sequence[jax.Array]]  # Which lanes are active, and their carry.
 
 # Any other operation is mapped by `jax.vmap` between two transposes: slower, and as correct.
@@ -35,7 +33,7 @@ class _Value(NamedTuple):
     is_mapped: bool
 
 
-def map_lanes(function: Callable[P, T]) -> Callable[P, T]:
+def map_lanes[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """`jax.vmap(function, in_axes=-1, out_axes=-1)`, with another layout inside."""
 
     def mapped(*arguments: P.args, **_: P.kwargs) -> T:

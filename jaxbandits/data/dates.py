@@ -62,7 +62,7 @@ def readings(dates: Sequence[str]) -> np.ndarray:
             if len(given["y"]) == 2 and "d" in given:
                 year += 2000 if year < 69 else 1900
             found = datetime.date(year, month or int(given["m"]), int(given.get("d", 1)))
-        except (ValueError, LookupError, OverflowError):
+        except ValueError, LookupError, OverflowError:
             return math.nan
         return (found - _EPOCH).days if year > 1000 else math.nan
 

@@ -52,7 +52,7 @@ class TextEncoder:
     revision: str | None = None
     tuned_params: Params | None = None
 
-    def with_params(self, params: Params) -> "TextEncoder":
+    def with_params(self, params: Params) -> TextEncoder:
         """This encoder with fine-tuned variables, and so with its own cache of embeddings."""
         identity = hashlib.sha256(self.identity.encode())
         for leaf in jax.tree.leaves(params):

@@ -20,7 +20,7 @@ class Report(Tabular):
     notes: Sequence[str] = ()
 
     @classmethod
-    def of(cls, name: str, figure: Figure, rows: Rows, **tables: Rows) -> "Report":
+    def of(cls, name: str, figure: Figure, rows: Rows, **tables: Rows) -> Report:
         """The report with `name`.png, `name`.csv of `rows`, and a CSV file for each table."""
         files = {f"{name}.png": png_bytes(figure), f"{name}.csv": csv_bytes(rows)}
         files |= {f"{name}_{part}.csv": csv_bytes(table) for part, table in tables.items()}

@@ -44,7 +44,7 @@ class Answer(Tabular):
 
 def arm_panels(
     count: int, names: Sequence[str], title: str, arms: int
-) -> tuple["Figure", Sequence["Axes"]]:
+) -> tuple[Figure, Sequence[Axes]]:
     """`count` panels with a line for each name, from the top, out of so many `arms`."""
     from jaxbandits.evaluation import plotting  # Matplotlib would slow every decision down.
 

@@ -51,7 +51,7 @@ class Assignments(Answer):
     def record(self) -> dict[str, object]:
         return {"rule": self.rule, "next": self.pulls, "visitors": self.rows, "notes": self.notes}
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """How many visitors each of the leading arms is shown to."""
         pulls = self.pulls
         names = list(pulls)[:MOST_PLOTTED]

@@ -84,7 +84,7 @@ class Decision(Answer):
             "gain": self.gain,
         }
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The leading arms' means with their intervals, and their chances of being best."""
         rows = self.rows[:MOST_PLOTTED]
         names, mean, low, high, best = (

@@ -93,7 +93,9 @@ class Ledger:
     def moments(self) -> Moments:
         """Of all the rewards with their visitors. No moving level is taken out of these."""
         self._catch_up()
-        return Moments(*map(np.add, self._own.moments or (), self._others.moments or ()))
+        return Moments(
+            *map(np.add, self._own.moments or (), self._others.moments or (), strict=True)
+        )
 
     def _is_refit_due(self) -> bool:
         return self._unread > max(_REFIT_AFTER[0], _REFIT_AFTER[1] * self._fitted)
@@ -231,7 +233,7 @@ class Ledger:
             self._now = max(self._now, self._others.periods.cells()[0].max() + TICK)
         self._changed(np.inf)
 
-    def take_log(self, writer: str, log: "Ledger") -> int:
+    def take_log(self, writer: str, log: Ledger) -> int:
         """Takes in a log, in place of any earlier reading of it. Counts the pulls that it has lost.
 
         Pulls that this bandit began are settled once the log holds them.

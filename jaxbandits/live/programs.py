@@ -9,7 +9,7 @@ import hashlib
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import flax
 import jax
@@ -18,7 +18,6 @@ import numpy as np
 from jaxbandits.core.errors import InputError
 from jaxbandits.storage.atomic import write_files
 
-T = TypeVar("T")
 _folder: Path | None = None
 
 
@@ -33,7 +32,7 @@ def kept_in(folder: Path | None) -> Iterator[None]:
         _folder = before
 
 
-def program(function: Callable[..., T], static: Sequence[int] = ()) -> Callable[..., T]:
+def program[T](function: Callable[..., T], static: Sequence[int] = ()) -> Callable[..., T]:
     """`jax.jit`, for positional arguments of which those at the positions `static` are static."""
     jitted, loaded = jax.jit(function, static_argnums=static), dict[Path, Callable[..., T]]()
 

@@ -5,7 +5,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,12 +24,10 @@ from jaxbandits.priors.contextual.prior import ContextualPrior
 from jaxbandits.storage.model import Model
 from jaxbandits.storage.model_file import load_model
 
-P = ParamSpec("P")
-R = TypeVar("R", bound="Recorder")
-T = TypeVar("T")
 
-
-def alone(method: Callable[Concatenate[R, P], T]) -> Callable[Concatenate[R, P], T]:
+def alone[R: Recorder, **P, T](
+    method: Callable[Concatenate[R, P], T],
+) -> Callable[Concatenate[R, P], T]:
     """Runs a method while no other thread does, after which nothing is chosen ahead."""
 
     @functools.wraps(method)
@@ -241,7 +239,7 @@ class Recorder:
         """The bandit that was saved there, which played with this model."""
         return cls._restored(model, saved.read(path))
 
-    def merge(self, *others: "Recorder | str | Path") -> None:
+    def merge(self, *others: Recorder | str | Path) -> None:
         """Takes in the items, evidence and pending pulls of other bandits, or of their files.
 
         Whatever it already has counts once, however it came and however often this is called.

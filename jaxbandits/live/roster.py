@@ -42,7 +42,7 @@ class Roster:
     def __len__(self) -> int:
         return len(self.names)
 
-    def copy(self) -> "Roster":
+    def copy(self) -> Roster:
         """One that grows by itself. Parts are replaced and never changed, so they can be shared."""
         return copy.copy(self)
 

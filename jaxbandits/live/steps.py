@@ -5,7 +5,7 @@ Counts are arguments and not shapes, so that a batch of another size compiles no
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,19 +26,18 @@ _Probe = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 _Pair = tuple[jax.Array, jax.Array]
 Changes = list[jax.Array | None]
 _Outcome = tuple[jax.Array, Changes, jax.Array]  # Arms, the changes to `last`, and `index`.
-T = TypeVar("T")
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Packed(Generic[T]):
+class Packed[T]:
     """A pytree that is flat already. To flatten one in Python takes longer than a choice does."""
 
     leaves: list[jax.Array]
     tree: Any = dataclasses.field(metadata={"static": True})
 
     @staticmethod
-    def of(value: T) -> "Packed[T]":
+    def of(value: T) -> Packed[T]:
         """The inverse of `opened`."""
         return Packed(*jax.tree.flatten(value))
 
@@ -51,7 +50,7 @@ class Packed(Generic[T]):
         pairs = zip(self.tree.flatten_up_to(value), self.leaves, strict=True)
         return [None if new is old else new for new, old in pairs]
 
-    def changed(self, changes: Changes) -> "Packed[T]":
+    def changed(self, changes: Changes) -> Packed[T]:
         """The inverse of `changes_to`."""
         pairs = zip(changes, self.leaves, strict=True)
         return Packed([old if new is None else new for new, old in pairs], self.tree)
@@ -109,7 +108,7 @@ class Turn(NamedTuple):
         return words
 
     @classmethod
-    def of(cls, message: jax.Array) -> "Turn":
+    def of(cls, message: jax.Array) -> Turn:
         """The inverse of `message`."""
         floats = jax.lax.bitcast_convert_type(message, jnp.float32)
         horizon, arms, arm, reward, choices, lot = floats[2:_HEAD]

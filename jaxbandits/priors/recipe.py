@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import jax
 
@@ -14,10 +14,8 @@ from jaxbandits.core.prior import Prior
 from jaxbandits.core.progress import Progress
 from jaxbandits.priors.training.loop import TrainingConfig, TrainingCurve
 
-P = TypeVar("P", bound=Prior | Policy, covariant=True)
 
-
-class Fitted(NamedTuple, Generic[P]):
+class Fitted[P: Prior | Policy](NamedTuple):
     """What a recipe makes.
 
     Attributes:
@@ -56,8 +54,8 @@ class Inputs:
     key: jax.Array
     config: TrainingConfig
     progress: Progress
-    learn: "Callable[[PriorRecipe], Fitted]"
-    choose: "Callable[[Inputs, list[PriorRecipe]], Fitted]"
+    learn: Callable[[PriorRecipe], Fitted]
+    choose: Callable[[Inputs, list[PriorRecipe]], Fitted]
 
     @property
     def tasks(self) -> TaskHistory:
@@ -76,7 +74,7 @@ class Inputs:
 
 
 @dataclasses.dataclass(frozen=True)
-class PriorRecipe(Generic[P]):
+class PriorRecipe[P: Prior | Policy]:
     """One named prior.
 
     Attributes:
@@ -108,7 +106,7 @@ class PriorRecipe(Generic[P]):
         return len(history) >= rows and not is_narrow
 
 
-class ItemFit(Protocol[P]):
+class ItemFit[P: Prior | Policy](Protocol):
     """The form of the public functions that train a network on items."""
 
     def __call__(
@@ -116,6 +114,6 @@ class ItemFit(Protocol[P]):
     ) -> tuple[P, TrainingCurve]: ...
 
 
-def on_items(fit: ItemFit[P]) -> Callable[[Inputs], Fitted[P]]:
+def on_items[P: Prior | Policy](fit: ItemFit[P]) -> Callable[[Inputs], Fitted[P]]:
     """Such a function as a recipe's `fit`."""
     return lambda i: Fitted(*fit(i.key, i.items, config=i.config, progress=i.progress))

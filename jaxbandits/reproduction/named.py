@@ -52,7 +52,7 @@ EXPERIMENTS = {
 }
 
 
-def reproduce(name: str, workspace: "Workspace") -> "Report":
+def reproduce(name: str, workspace: Workspace) -> Report:
     """Runs the named experiment. Its files' names start with `name`."""
     if name not in EXPERIMENTS:
         raise InputError(f"unknown experiment {name!r}: choose from {', '.join(EXPERIMENTS)}")

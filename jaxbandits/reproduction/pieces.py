@@ -8,7 +8,6 @@ import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import jax
 from safetensors import SafetensorError
@@ -18,10 +17,8 @@ from jaxbandits.simulation import cluster
 from jaxbandits.storage import archive
 from jaxbandits.storage.atomic import write_files
 
-T = TypeVar("T")
 
-
-def remembered(folder: Path, identity: object, compute: Callable[[], T]) -> T:
+def remembered[T](folder: Path, identity: object, compute: Callable[[], T]) -> T:
     """What `compute` gave when it last had this `identity`, or else what it gives now."""
     path = folder / f"{archive.digest(*archive.flatten(identity, code_of))[:24]}.safetensors"
     # Processes must agree on what is left to compute, so only the first one's files count.

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import jax
 
@@ -23,7 +23,6 @@ from jaxbandits.simulation.runs import simulate
 from jaxbandits.workflow.learner import Learner
 from jaxbandits.workflow.study import Study
 
-T = TypeVar("T")
 Size = Literal["quick", "reduced", "paper"]
 
 
@@ -45,7 +44,7 @@ class Workspace:
     data: Path | None = None
     progress: ProgressFactory = all_silent
 
-    def sized(self, *, quick: T, reduced: T, paper: T) -> T:
+    def sized[T](self, *, quick: T, reduced: T, paper: T) -> T:
         """The value for this workspace's size."""
         return {"quick": quick, "reduced": reduced, "paper": paper}[self.size]
 
@@ -53,7 +52,9 @@ class Workspace:
         """See `named_key`."""
         return named_key(self.seed, name)
 
-    def piece(self, label: str, function: Callable[..., T], *args: object, **kwargs: object) -> T:
+    def piece[T](
+        self, label: str, function: Callable[..., T], *args: object, **kwargs: object
+    ) -> T:
         """`function(*args, **kwargs)`, read from its file if this code has computed it before.
 
         Its arguments and its result are trees of arrays, plain values and this package's

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Generic, Literal, NamedTuple, TypeVar, cast, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.history import History
@@ -14,7 +14,6 @@ from jaxbandits.core.prior import Prior
 from jaxbandits.priors.mixture.shared_level import SharedLevel
 from jaxbandits.priors.recipe import Fitted, PriorRecipe
 
-P = TypeVar("P", bound=Prior | Policy)
 Goal = Literal["total", "best"]
 """What counts: all the rewards on the way, or only the arm that is kept in the end."""
 
@@ -47,7 +46,7 @@ class Setting(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class PolicyRecipe(Generic[P]):
+class PolicyRecipe[P: Prior | Policy]:
     """One named policy.
 
     Attributes:
@@ -72,7 +71,7 @@ class PolicyRecipe(Generic[P]):
     suits: Kind = ANYTHING
     default_for: Kind = NOTHING
     is_learned: bool = True
-    counterparts: Sequence["PolicyRecipe"] = ()
+    counterparts: Sequence[PolicyRecipe] = ()
     seconds: Callable[[int, int], float] = lambda arms, horizon: 0.0
     objection: Callable[[History], str | None] = lambda history: None
     goals: Sequence[Goal] = ("total",)

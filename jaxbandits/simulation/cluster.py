@@ -3,16 +3,12 @@
 Every process must make the same calls in the same order.
 """
 
-from typing import TypeVar
-
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-T = TypeVar("T")
 
-
-def from_first(tree: T) -> T:
+def from_first[T](tree: T) -> T:
     """The first process's values, in a tree that has the same shapes everywhere."""
     if jax.process_count() == 1 or not jax.tree.leaves(tree):
         return tree
@@ -27,7 +23,7 @@ def bytes_from_first(content: bytes) -> bytes:
     return from_first(np.frombuffer(content[:size].ljust(size), np.uint8)).tobytes()
 
 
-def concatenated(tree: T) -> T:
+def concatenated[T](tree: T) -> T:
     """Every process's arrays in turn, joined along their first axis."""
     if jax.process_count() == 1:
         return tree

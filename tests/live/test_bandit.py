@@ -93,7 +93,7 @@ def test_a_reward_informs_correlated_arms(gaussian_model):
     covariance = 2**2 * COVARIANCE
     gain = covariance[0] / (covariance[0, 0] + 4**2 / 4)
     stds = np.sqrt(np.diag(covariance) - gain * covariance[0])
-    assert_posteriors(bandit, list(map(stats.norm, 10 + gain * (15 - 10), stds)))
+    assert_posteriors(bandit, list(map(stats.norm, 10 + gain * (15 - 10), stds, strict=True)))
 
 
 def test_a_billion_observations_give_the_right_posterior(beta_model, gaussian_model):
@@ -220,7 +220,7 @@ def test_rewards_may_be_late_out_of_order_or_summed(gaussian_model):
     for arm, reward in [("c", 7), ("a", 12.5), ("a", 9)]:
         late.update(arm, reward)
     assert column(late, "pending") == [1, 1, 0]
-    assert_posteriors(late, list(map(gaussian_posterior, [21.5, 0, 7], [2, 0, 1])))
+    assert_posteriors(late, list(map(gaussian_posterior, [21.5, 0, 7], [2, 0, 1], strict=True)))
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 2, 1, 0], [2, 0, 3, 1]])

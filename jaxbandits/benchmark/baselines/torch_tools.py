@@ -1,7 +1,7 @@
 """What the two PyTorch baselines share. PyTorch gets every core, or the GPU."""
 
 from collections.abc import Callable
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -14,9 +14,6 @@ from jaxbandits.core.pytree import Params
 from jaxbandits.priors.training.loop import TrainingConfig
 from jaxbandits.simulation.execution import cpu_cores
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 DEVICE = "cpu" if on_cpu() else "cuda"  # JAX's, or the two would not be compared on one machine.
 torch.set_num_threads(cpu_cores())
 torch.set_float32_matmul_precision("highest" if DEVICE == "cpu" else "high")  # As JAX's default.
@@ -28,7 +25,7 @@ def tensor(values: ArrayLike) -> torch.Tensor:
     return torch.tensor(np.asarray(values, np.float32), device=DEVICE)
 
 
-def tensors(tree: T) -> T:
+def tensors[T](tree: T) -> T:
     """`tensor` of each leaf."""
     return jax.tree.map(tensor, tree)
 
@@ -44,7 +41,7 @@ class Mode(NamedTuple):
     is_compiled: bool = False
     in_graph: bool = False
 
-    def compiled(self, step: Callable[P, T]) -> Callable[P, T]:
+    def compiled[**P, T](self, step: Callable[P, T]) -> Callable[P, T]:
         """`step`, for arguments of fixed shapes."""
         return torch.compile(step, fullgraph=True, dynamic=False) if self.is_compiled else step
 

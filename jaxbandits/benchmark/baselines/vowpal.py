@@ -55,5 +55,7 @@ def lines_of(visitors: np.ndarray) -> list[str]:
 def mistakes(setting: str, visitors: np.ndarray, cells: np.ndarray, seed: int) -> float:
     """In one pass over the visitors, whose rewards `[N, K]` are 1 for the right arm."""
     learner = Learner(setting, cells.shape[1], seed)
-    rewards = map(learner.play, lines_of(visitors), (row.__getitem__ for row in cells.tolist()))
+    rewards = map(
+        learner.play, lines_of(visitors), (row.__getitem__ for row in cells.tolist()), strict=True
+    )
     return len(cells) - sum(rewards)

@@ -43,7 +43,7 @@ class Reports(NamedTuple):
     orders: np.ndarray | None = None
     squares: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray | slice) -> "Reports":
+    def take(self, rows: np.ndarray | slice) -> Reports:
         """These rows only."""
         return Reports(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
 
@@ -81,11 +81,11 @@ class Likelihood(Node):
         """Whether `count` rewards can add up to `total`."""
         return abs(total) < math.inf
 
-    def covers(self, other: "Likelihood") -> bool:
+    def covers(self, other: Likelihood) -> bool:
         """Whether every reward of `other` is possible here."""
         return isinstance(other, type(self))
 
-    def check_covers(self, other: "Likelihood", owner: str) -> None:
+    def check_covers(self, other: Likelihood, owner: str) -> None:
         """Refuses rewards that `owner`, which assumes this likelihood, would have to discard."""
         if not self.covers(other):
             raise InputError(f"{owner} is for {self.description}, not for {other.description}")
@@ -180,6 +180,6 @@ class Likelihood(Node):
             raise InputError(f"`minimize` does not apply to {self.description}")
         return RewardUnit()
 
-    def in_unit(self, unit: RewardUnit) -> "Likelihood":
+    def in_unit(self, unit: RewardUnit) -> Likelihood:
         """The likelihood of rewards that `unit` has standardised."""
         return self

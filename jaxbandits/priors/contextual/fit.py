@@ -107,7 +107,7 @@ class _Items(NamedTuple):
     design: np.ndarray
     weights: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "_Items":
+    def take(self, rows: np.ndarray) -> _Items:
         return _Items(self.sums.take(rows), self.design[rows], self.weights[rows])
 
     def fit_of(self, law: _Law) -> tuple[float, float]:

@@ -56,7 +56,9 @@ class Moments(NamedTuple):
             squares, totals = weight * (totals * means + within), weight * totals
             weighted = functions * np.sqrt(weight * trials)[:, None]
             items, firsts = np.unique(visits.item[rows], return_index=True)
-            for item, own in zip(items, map(slice, firsts, [*firsts[1:], None]), strict=True):
+            for item, own in zip(
+                items, map(slice, firsts, [*firsts[1:], None], strict=True), strict=True
+            ):
                 sums.gram[item] += weighted[own].T @ weighted[own]
                 sums.moment[item] += totals[own] @ functions[own]
                 sums.squares[item] += squares[own].sum()

@@ -167,7 +167,7 @@ class ContextualPrior(Prior):
             arm, jnp.where(is_valid, reward, jnp.nan), self.likelihood.statistics(reward)
         )
         with jax.default_matmul_precision("highest"):
-            cache = tuple(map(revised, self.hypotheses, state.cache))
+            cache = tuple(map(revised, self.hypotheses, state.cache, strict=True))
         return state.replace(evidence=evidence, cache=cache)
 
     def weighed(self, state: State) -> tuple[jax.Array, jax.Array]:

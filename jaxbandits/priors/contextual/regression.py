@@ -29,7 +29,7 @@ class Prediction(NamedTuple):
         """Of the weighted sum."""
         return jnp.sum(self.loadings**2)
 
-    def change(self, error: ArrayLike, noise: ArrayLike = 1.0) -> "Weights":
+    def change(self, error: ArrayLike, noise: ArrayLike = 1.0) -> Weights:
         """What to add to the weights, once a value with this noise has missed by `error`."""
         variance = noise + self.var
         gain = (self.reach / variance).astype(jnp.float32)
@@ -60,6 +60,6 @@ class Weights(NamedTuple):
         mean, loadings = own.at(features)
         return Prediction(mean, loadings, jnp.matmul(loadings, own.root, precision="highest"))
 
-    def plus(self, change: "Weights", arm: ArrayLike | tuple = ()) -> Self:
+    def plus(self, change: Weights, arm: ArrayLike | tuple = ()) -> Self:
         """With a change to the only set, or to one arm's."""
         return jax.tree.map(lambda old, more: old.at[arm].add(more), self, change)

@@ -74,7 +74,7 @@ class Gaussian(NamedTuple):
         """One draw, `[K]`."""
         return self.mean + jnp.sqrt(self.variance) * draws.normal(key, self.mean.shape)
 
-    def times(self, mean: jax.Array, precision: jax.Array) -> "Gaussian":
+    def times(self, mean: jax.Array, precision: jax.Array) -> Gaussian:
         """The normalised product with N(mean, 1 / precision). Sound when either side is 0."""
         kept = 1 / (1 + self.variance * precision)
         return Gaussian(mean + kept * (self.mean - mean), kept * self.variance)

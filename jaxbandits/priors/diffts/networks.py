@@ -80,7 +80,7 @@ class ChannelConv(nn.Module):
             return kernel @ jnp.concatenate(parts)
         # Tap by tap, a convolution fuses with its shifts and with the gates after it.
         taps = jnp.split(kernel, np.cumsum([len(part) for part in parts[:-1]], dtype=int), axis=1)
-        return functools.reduce(jnp.add, map(narrow_product, taps, parts))
+        return functools.reduce(jnp.add, map(narrow_product, taps, parts, strict=True))
 
 
 class UNetDenoiser(nn.Module):

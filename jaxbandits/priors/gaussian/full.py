@@ -137,7 +137,9 @@ class FullGaussian(FactorPrior):
     def shifted(self, factors: Factors, arm: ArrayLike, before: Seen, after: Seen) -> Factors:
         """Potter's rank-one update of the square root. A noisier arm takes precision away."""
         own = factors.mean[..., arm], self.residual_std[arm] ** 2, self.noise_std
-        precision, pull, fit = map(jnp.subtract, _terms(after, *own), _terms(before, *own))
+        precision, pull, fit = map(
+            jnp.subtract, _terms(after, *own), _terms(before, *own), strict=True
+        )
         direction = _matmul(self.loadings[arm], factors.root)
         variance, gain = jnp.sum(direction**2), _matmul(factors.root, direction)
         growth, reach = jnp.maximum(1 + precision * variance, 1e-6), _matmul(self.loadings, gain)

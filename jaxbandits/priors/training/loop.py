@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +18,7 @@ from jaxbandits.core.progress import Progress, silent
 from jaxbandits.core.pytree import Params
 from jaxbandits.core.sampling import host_generator
 
-H = TypeVar("H", bound=History)
-Loss = Callable[[Params, jax.Array, H], jax.Array]
+type Loss[H: History] = Callable[[Params, jax.Array, H], jax.Array]
 """(params, key, batch) -> the mean loss over the batch's rows."""
 
 _Carry = tuple[Params, optax.OptState, float | jax.Array]  # The last is the summed loss.
@@ -82,7 +81,7 @@ class Trained(NamedTuple):
     trial: Params
 
 
-def train(
+def train[H: History](
     key: jax.Array,
     loss: Loss[H],
     params: Params,
@@ -165,7 +164,7 @@ def train(
     return Trained(final, TrainingCurve(*map(np.array, zip(*checks, strict=True))), best)
 
 
-def _validator(
+def _validator[H: History](
     row_key: jax.Array, key: jax.Array, loss: Loss[H], rows: H, config: TrainingConfig
 ) -> Callable[[Params], float]:
     # A small validation set is repeated, which averages out the loss's own randomness.
@@ -183,5 +182,5 @@ def _validator(
     return lambda params: float(validate(params, rows, batches))
 
 
-def _take(data: H, rows: jax.Array) -> H:
+def _take[H: History](data: H, rows: jax.Array) -> H:
     return jax.tree.map(lambda column: column[rows], data)
