@@ -126,7 +126,7 @@ class TaskHistory(History):
     @property
     def is_exact(self) -> bool:
         """Whether every mean is known exactly."""
-        return bool(np.isinf(self.counts).all())
+        return bool(np.isinf(np.asarray(self.counts)).all())
 
     def completed_by(self, means: ArrayLike) -> Self:
         """These tasks, with `means` `[N, K]` taken as exact."""

@@ -77,7 +77,9 @@ class _Lanes(NamedTuple):
         for equation in program.eqns:
             inputs = [
                 stored(variable)
-                if read(variable).is_mapped and _is_reused(variable, equation)
+                if isinstance(variable, core.Var)
+                and values[variable].is_mapped
+                and _is_reused(variable, equation)
                 else read(variable)
                 for variable in equation.invars
             ]

@@ -40,9 +40,7 @@ class Levels(NamedTuple):
         )
 
 
-def find_levels(
-    likelihood: Likelihood, seen: Seen, counts: np.ndarray, totals: np.ndarray
-) -> Levels:
+def find_levels(likelihood: Likelihood, seen: Seen, counts: Values, totals: Values) -> Levels:
     """From all that has been `seen` `[K]`, and its `counts` and `totals` by period, `[P, K]`."""
     xp, periods = arrays_of(counts), np.arange(len(counts))
     count = xp.maximum(counts.sum(axis=0), 1e-30)

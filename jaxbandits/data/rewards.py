@@ -88,5 +88,5 @@ class RewardRows:
             np.bincount(period * shape[1] + arm, amounts, shape[0] * shape[1]).reshape(shape)
             for amounts in (trials, unit.standardize(self.totals[rows], trials))
         )
-        seen = Seen(totals.sum(axis=0) / counts.sum(axis=0), counts.sum(axis=0))
-        return owners, find_levels(likelihood, seen, counts, totals)
+        count, total = np.sum([counts, totals], axis=1)
+        return owners, find_levels(likelihood, Seen(total / count, count), counts, totals)

@@ -162,7 +162,7 @@ class Sheet(Cells):
         """Whether the column starts with dates, but for holes and a few slips."""
         first = [re.sub(dates.CLOCK, "", c) for c in self._first(column) if not is_missing(c)]
         first = [c if re.fullmatch(dates.COMPACT, c) or not numeral(c) else "" for c in first]
-        return bool(first) and np.isnan(dates.readings(first)).all(axis=0).mean() <= 0.2
+        return bool(first and np.isnan(dates.readings(first)).all(axis=0).mean() <= 0.2)
 
     # Numbers
 

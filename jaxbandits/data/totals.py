@@ -95,13 +95,14 @@ def summaries(values: np.ndarray, labels: Labels, may_be: np.ndarray | bool = Tr
     named = np.array([_is_named(name, f"|{_SUMS}|{_MARGINS}|{_MEANS}") for name in labels.names])
 
     def sums_up(line: int, rest: np.ndarray, may_be_mean: bool, places: int) -> bool:
-        chance = lines.chance(line, rest, may_be_mean or named[line], named[line])
-        return may_be[line] and chance * (_NAME_WEIGHT if named[line] else places) < _MOST_CHANCE
+        is_named = bool(named[line])
+        chance = lines.chance(line, rest, may_be_mean or is_named, is_named)
+        return may_be[line] and chance * (_NAME_WEIGHT if is_named else places) < _MOST_CHANCE
 
     run = order
     while len(run) > 2 - named.any() and marks.sum() < _MOST_SUBTOTALS:
         for at in lines.nearest_to_run(run):
-            if sums_up(run[at], np.isin(np.arange(size), run[:at]), True, 2 * size):
+            if sums_up(int(run[at]), np.isin(np.arange(size), run[:at]), True, 2 * size):
                 marks[run[at]], run = True, run[at + 1 :]
                 break
         else:

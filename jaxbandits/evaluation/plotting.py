@@ -82,7 +82,7 @@ def plot_kept(panel: Axes, results: Mapping[str, Results], title: str) -> None:
     panel.set(xlabel="gap of the kept arm to the best", xlim=(0, None))
 
 
-def plot_intervals(panel: Axes, intervals: Mapping[str, Sequence[ArrayLike]], title: str) -> None:
+def plot_intervals(panel: Axes, intervals: Mapping[str, ArrayLike], title: str) -> None:
     """A row per name, the first on top, from its (value, low, high)."""
     value, low, high = np.array(list(intervals.values()), float).T
     places = -np.arange(len(value))

@@ -93,7 +93,7 @@ class Chooser:
     def begun(self, arms: np.ndarray) -> np.ndarray:
         """These arms, of any shape, once a pull of each has begun."""
         counts = np.bincount(arms.ravel())
-        self._start({arm: counts[arm] for arm in np.flatnonzero(counts).tolist()})
+        self._start({arm: int(counts[arm]) for arm in np.flatnonzero(counts).tolist()})
         return arms
 
     def slates(self, size: int, count: int, offered: np.ndarray) -> np.ndarray:

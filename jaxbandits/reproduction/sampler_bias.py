@@ -32,7 +32,7 @@ def gaussian_prior_draws(
         * jnp.ones(len(PULLS))
     )
     observations = diffusion.Observations(
-        jnp.full(len(PULLS), OBSERVED_MEAN / scale), PULLS * (scale / NOISE_STD) ** 2
+        jnp.full(len(PULLS), OBSERVED_MEAN / scale), jnp.asarray(PULLS * (scale / NOISE_STD) ** 2)
     )
 
     def denoise(noisy: jax.Array, level: jax.Array) -> jax.Array:
