@@ -4,7 +4,8 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-TEXT = ["huggingface_hub>=2.9", "tokenizers>=1.0"]
+# The Hub's client runs on httpx2, whose 2.19 overflows on a very long HF_HUB_ETAG_TIMEOUT.
+TEXT = ["httpx2<2.19", "huggingface_hub>=2.10", "tokenizers>=1.0"]
 FORMATS = ["openpyxl", "pandas", "polars", "pyarrow"]  # The tests write tables with these.
 TOOLS = ["import-linter", "mypy", "pytest", "pytest-timeout", "pytest-xdist", "ruff"]
 
