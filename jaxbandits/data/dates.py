@@ -127,4 +127,5 @@ def years_earlier(days: np.ndarray, years: np.ndarray) -> np.ndarray:
     """The same days of the month, and times of day."""
     date = np.floor(days).astype("datetime64[D]")
     month = date.astype("datetime64[M]")
-    return days - (month.astype(date.dtype) - (month - 12 * years).astype(date.dtype)).astype(int)
+    earlier = month - years * np.timedelta64(12, "M")
+    return days - (month.astype(date.dtype) - earlier.astype(date.dtype)).astype(int)

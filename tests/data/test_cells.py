@@ -326,7 +326,7 @@ def test_any_time_from_python_is_in_days():
     assert [as_times([time], 1)[0] for time in times] == [1.5] * len(times)
     assert as_times([datetime.date(1970, 2, 1), np.datetime64("1970-02")], 2).tolist() == [31, 31]
     assert as_times(pd.Series(pd.to_datetime([noon], utc=True)), 1).tolist() == [1.5]
-    for missing in (None, pd.NaT, np.datetime64("NaT")):
+    for missing in (None, pd.NaT, np.datetime64("NaT", "s")):
         with pytest.raises(InputError, match="not a finite number"):
             as_times([missing], 1)
 
