@@ -66,7 +66,8 @@ def plot_regret(
         [lines[name] for name in ranked],
         labels,
         loc="upper center",
-        bbox_to_anchor=(0.5, -0.15),
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=4,  # In font sizes, so it clears the axis's label in a panel of any height.
         ncols=max(1, legend_columns - (max(map(len, labels)) > 24)),
         frameon=False,
         fontsize="small",
