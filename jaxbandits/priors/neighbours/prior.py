@@ -12,7 +12,7 @@ from jaxbandits.priors.gaussian.mixture import FactorMixture
 from jaxbandits.priors.neighbours.hints import Hints
 
 _ROOM = 4.0  # Standard deviations below a ceiling.
-_LEAST_SQUEEZED = 0.2
+_OVERSHOOT = 0.8  # Of that ceiling, in standard deviations before the squeeze.
 _TEMPERING, _EVEN_SHARE, _GAUSSIAN_SHARE = 0.4, 0.05, 0.05  # See `improvement`.
 
 # Products, which a CPU makes three times as fast as such sums.
@@ -88,9 +88,11 @@ class Neighbours(FactorMixture):
 
         log_weights = jax.nn.log_softmax(by_width, axis=0) + jnp.log(shares)
         std = jnp.sqrt(spreads + self.reach**2 * jnp.maximum(var - spreads, 0))
-        capped, is_new = jnp.minimum(loc, self.ceiling), seen.count == 0
-        std = jnp.minimum(std, (self.ceiling - capped) / _ROOM + _LEAST_SQUEEZED * std)
-        reshaped = jnp.where(is_new, capped, loc), jnp.where(is_new, std**2, var)
+        # Each half narrows towards its outer edge, one standard deviation out, so intervals hold.
+        side, is_new = jnp.array([1, -1])[:, None, None], seen.count == 0
+        edge = jnp.minimum(jnp.minimum(loc, self.ceiling) + side * std, self.ceiling)
+        std = jnp.minimum(std, (self.ceiling - edge + _OVERSHOOT * std) / (_ROOM - side))
+        reshaped = jnp.where(is_new, edge - side * std, loc), jnp.where(is_new, std**2, var)
         return (
             average,
             GaussianMarginals(log_weights, loc, var),
