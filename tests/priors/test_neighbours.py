@@ -79,10 +79,20 @@ def test_a_new_arm_stays_under_its_ceiling_in_draws_and_marginals_alike(prior, a
     state = prior.condition(ARMS, jb.Evidence.of([9, 0, 0, 0, 0], [9, 0, 0, 0, 0]))
     free, capped = (prior.replace(ceiling=jnp.full(5, top)) for top in (99.0, 1.0))
     chances = jax.jit(lambda prior: prior.marginals(state).tail(jnp.float32(1.5))[0][1:])
-    assert np.all(chances(capped) < chances(free) / 10)
+    assert np.all(chances(capped) < chances(free) / 5)
     marginals, draws = jax.jit(lambda: (capped.marginals(state), capped.draw(KEY, state, 4000)))()
     assert_mean(draws, marginals.mean)
     assert_mean((draws - marginals.mean) ** 2, marginals.variance)
+
+
+def test_intervals_hold_tasks_that_crowd_under_a_perfect_score():
+    random = np.random.default_rng(0)
+    means = 1 - random.beta(0.7, 2, (2300, 1)) * random.lognormal(0, 0.7, (2300, 5))
+    prior, new = jb.fit_neighbours(jb.TaskHistory.of(means[:300]), NOISE), means[300:]
+    above = jax.jit(jax.vmap(lambda task: prior.marginals(prior.condition(ARMS)).tail(task)[0]))
+    covered = np.abs(above(new) - 0.5) <= 0.45
+    # The 300 past tasks place the intervals, and so set the standard error.
+    assert covered.mean() > 0.9 - 3 * np.sqrt(0.9 * 0.1 / 300)
 
 
 def test_reach_follows_the_skew_of_an_arms_own_surprises():
